@@ -1,0 +1,52 @@
+"""word2vec as a Bayesian model, with intervals that hold on real text."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bayes_w2v.data import datasets
+    from bayes_w2v.data.corpus import Corpus
+    from bayes_w2v.data.counts import PairCounts
+    from bayes_w2v.data.tokens import tokenize
+    from bayes_w2v.data.window import Window
+    from bayes_w2v.inference.check import check_calibration
+    from bayes_w2v.inference.fit import fit
+    from bayes_w2v.inference.run import DivergenceError
+    from bayes_w2v.models import priors
+    from bayes_w2v.models.softmax import Boltzmann, SkipGram
+    from bayes_w2v.results.comparison import compare
+    from bayes_w2v.results.estimate import Estimate
+    from bayes_w2v.results.fit import Fit, load
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that the command line can answer --help without importing torch.
+_HOMES = {
+    "Boltzmann": "models.softmax",
+    "Corpus": "data.corpus",
+    "DivergenceError": "inference.run",
+    "Estimate": "results.estimate",
+    "Fit": "results.fit",
+    "PairCounts": "data.counts",
+    "SkipGram": "models.softmax",
+    "Window": "data.window",
+    "check_calibration": "inference.check",
+    "compare": "results.comparison",
+    "datasets": "data.datasets",
+    "fit": "inference.fit",
+    "load": "results.fit",
+    "priors": "models.priors",
+    "tokenize": "data.tokens",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bayes_w2v' has no attribute {name!r}")
+    module = import_module(f"bayes_w2v.{_HOMES[name]}")
+    return getattr(module, name, module)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Text in; a corpus and its pair counts out."""

@@ -1,0 +1,199 @@
+"""A tokenized corpus with its vocabulary and its rule for pairs."""
+
+import copy
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from bayes_w2v.checks import check_integer, check_positive, check_share
+from bayes_w2v.data.counting import count_pairs
+from bayes_w2v.data.counts import PairCounts, distinct_names
+from bayes_w2v.data.sources import read_documents, table_column
+from bayes_w2v.data.text import Text
+from bayes_w2v.data.tokens import Tokenizer, encode
+from bayes_w2v.data.window import Weighting, Window
+
+
+class Corpus:
+    """Text, read once and kept as integers.
+
+    Args:
+        source: A file, a folder, a DataFrame, or an iterable of strings or of token lists.
+        min_count: Rarer words are dropped before windows are laid.
+        window: A size, or a ``Window``.
+        subsample: word2vec's threshold for thinning frequent words; ``None`` turns it off.
+        document: What a pair never crosses. By default a line of a single file, a file of a
+            folder, or an item of an iterable.
+        text: The DataFrame column that holds the text.
+        cluster: A label per document, or a column name. Documents with one label, such as a
+            speaker's, stay together in splits and in calibration.
+        vocabulary: Fixes the words and their order, in place of ``min_count``.
+        tokenizer: A function from a string to its tokens. Token lists are taken as they are.
+        encoding: Of the files. UTF-8, UTF-16 and Windows-1252 need not be named.
+
+    >>> Corpus(["The cat sat.", "The dog sat."], min_count=2).words
+    ['sat', 'the']
+    """
+
+    def __init__(
+        self,
+        source: Any,
+        *,
+        min_count: int = 5,
+        window: int | Window = 5,
+        subsample: float | None = 1e-3,
+        document: Literal["line", "paragraph", "file"] | None = None,
+        text: str | None = None,
+        cluster: str | Iterable[Any] | None = None,
+        vocabulary: Iterable[Any] | None = None,
+        tokenizer: Tokenizer | None = None,
+        encoding: str | None = None,
+    ) -> None:
+        self.min_count = check_integer("min_count", min_count, minimum=0)
+        window = window if isinstance(window, Window) else Window(window)
+        subsample = check_positive("subsample", subsample) if subsample else None
+        if isinstance(cluster, str):
+            cluster = table_column(source, cluster, "cluster")
+        self.document, documents = read_documents(
+            source, document=document, text=text, encoding=encoding
+        )
+        self.tokenizer = getattr(tokenizer, "__qualname__", "custom") if tokenizer else "default"
+
+        types, tokens, lengths = encode(documents, tokenizer)
+        _check_tokens(types, lengths)
+        stops = np.cumsum(lengths)
+        units = np.arange(len(lengths)) if cluster is None else _cluster_ids(cluster, lengths)
+        unit = self.document if cluster is None else "cluster"
+        self.text = Text(types, tokens, stops - lengths, stops, units, unit).select(lengths > 0)
+        self.n_empty = int((lengths == 0).sum())
+
+        type_counts = self.text.type_counts()
+        if vocabulary is None:
+            self.words = _frequent_words(types, type_counts, min_count)
+        else:
+            self.words = distinct_names(vocabulary, "vocabulary")
+        self._lookup = self.text.lookup(self.words)
+        self.word_counts = self._word_counts(type_counts)
+        if not self.word_counts.any():
+            raise ValueError("No word of vocabulary= occurs in the corpus")
+        self.weighting = Weighting.of(window, subsample, self.word_counts)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The shape of the pair counts."""
+        return len(self.words), len(self.words)
+
+    @property
+    def n_documents(self) -> int:
+        return len(self.text.starts)
+
+    @property
+    def n_tokens(self) -> int:
+        """All tokens, those outside the vocabulary too."""
+        return int(self.text.lengths.sum())
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """How the text was read and its pairs were weighted."""
+        window = self.weighting.window
+        return {
+            "tokens": self.n_tokens,
+            "documents": self.n_documents,
+            "document": self.document,
+            "unit": self.text.unit,
+            "tokenizer": self.tokenizer,
+            "min_count": self.min_count,
+            "window": window.size,
+            "window_weighted": window.weighted,
+            "window_side": window.side,
+            "subsample": self.weighting.subsample,
+        }
+
+    def counts(self) -> PairCounts:
+        """Count the pairs. The result is not kept, since it is many times the text's size."""
+        matrix = count_pairs(self.text, self._lookup, self.weighting.keep, self.weighting.window)
+        counts = PairCounts(matrix, self.words)
+        counts.corpus = self
+        return counts
+
+    def split(self, test: float = 0.1, seed: int = 0) -> tuple["Corpus", "Corpus"]:
+        """Training and test corpora, with one vocabulary and the training part's weights.
+
+        Whole clusters, or else whole documents, go to one side, and about ``test`` of the tokens
+        are held out. With fewer than 20 of them, contiguous passages do, with a warning.
+        """
+        check_share("test", test)
+        parts = self.text.divisible(warn=True).split(test, np.random.default_rng(seed))
+        train, held_out = map(self.with_text, parts)
+        train.weighting = held_out.weighting = Weighting.of(
+            self.weighting.window, self.weighting.subsample, train.word_counts
+        )
+        return train, held_out
+
+    def with_text(self, text: Text) -> "Corpus":
+        """A selection of this corpus's own text, with the same vocabulary and weights."""
+        part = copy.copy(self)
+        part.text, part.n_empty = text, 0
+        part.word_counts = self._word_counts(text.type_counts())
+        return part
+
+    def with_words(self, words: list[str], weighting: Weighting) -> "Corpus":
+        """The same text under another vocabulary and its weights."""
+        other = copy.copy(self)
+        other.words, other.weighting, other._lookup = words, weighting, self.text.lookup(words)
+        other.word_counts = other._word_counts(self.text.type_counts())
+        return other
+
+    def _word_counts(self, type_counts: np.ndarray) -> np.ndarray:
+        counts, known = np.zeros(len(self.words), np.int64), self._lookup >= 0
+        counts[self._lookup[known]] = type_counts[known]
+        return counts
+
+    def __repr__(self) -> str:
+        parts = [
+            f"{self.n_tokens:,} tokens",
+            f"{len(self.words):,} words",
+            f"{self.n_documents:,} {self.document}s of median length "
+            f"{np.median(self.text.lengths):,.0f}",
+        ]
+        if self.text.unit != self.document:
+            parts.append(f"in {self.text.n_units:,} {self.text.unit}s")
+        if self.n_empty:
+            parts.append(f"{self.n_empty:,} empty {self.document}s skipped")
+        return f"Corpus({', '.join(parts)})"
+
+
+def _check_tokens(types: list[str], lengths: np.ndarray) -> None:
+    if not lengths.any():
+        raise ValueError("The corpus is empty: the source holds no words")
+    if lengths.max() == 1:
+        raise ValueError(
+            f"Every document is a single token, such as {types[0][:60]!r}, so there are no pairs. "
+            "Pass each document as one string, ['a b c'], or as its tokens, [['a', 'b', 'c']]. "
+            "Text without spaces needs a tokenizer=."
+        )
+
+
+def _cluster_ids(cluster: Iterable[Any], lengths: np.ndarray) -> np.ndarray:
+    ids = pd.factorize(pd.Series(list(cluster), dtype=object))[0]
+    filled = lengths > 0
+    if len(ids) == filled.sum():  # labels for the documents that the corpus shows
+        ids = ids[np.maximum(np.cumsum(filled) - 1, 0)]
+    if len(ids) != len(lengths):
+        raise ValueError(f"cluster= has {len(ids):,} labels for {len(lengths):,} documents")
+    if (unlabelled := np.flatnonzero((ids < 0) & filled)).size:
+        raise ValueError(f"cluster= has a missing label, first for document {unlabelled[0]}")
+    return ids
+
+
+def _frequent_words(types: list[str], counts: np.ndarray, min_count: int) -> list[str]:
+    if counts.max() < min_count:
+        raise ValueError(
+            f"min_count={min_count} removes every word: the most frequent, "
+            f"{types[counts.argmax()]!r}, occurs {counts.max()} times. Lower min_count."
+        )
+    frequent = np.flatnonzero(counts >= min_count).tolist()
+    pairs = zip((-counts[frequent]).tolist(), (types[i] for i in frequent), strict=True)
+    return [word for _, word in sorted(pairs)]

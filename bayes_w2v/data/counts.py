@@ -1,0 +1,101 @@
+"""Word-context pair counts: all that the likelihood needs to know of a corpus."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from bayes_w2v.data.window import Weighting
+
+if TYPE_CHECKING:
+    from bayes_w2v.data.corpus import Corpus
+
+
+class PairCounts:
+    """How often each word (a row) met each context (a column).
+
+    ``matrix`` is anything SciPy can make a CSR matrix of. Counts may be fractional weights.
+    ``contexts`` defaults to ``words``. Counts made by ``Corpus.counts`` remember their documents
+    in ``corpus``; a fit on a bare matrix has to assume that the pairs are independent.
+
+    >>> PairCounts([[0, 2], [1, 0]], ["cat", "dog"])
+    PairCounts(2 words, 2 contexts, 2 cells, 3 pairs)
+    """
+
+    def __init__(
+        self, matrix: Any, words: Iterable[Any], contexts: Iterable[Any] | None = None
+    ) -> None:
+        self.words = distinct_names(words, "words")
+        self.contexts = self.words if contexts is None else distinct_names(contexts, "contexts")
+        self.matrix = sparse.csr_matrix(matrix, dtype=np.float64)
+        self.corpus: Corpus | None = None
+        if self.matrix.shape != self.shape:
+            raise ValueError(
+                f"The matrix has shape {self.matrix.shape}, but there are {len(self.words)} words "
+                f"and {len(self.contexts)} contexts"
+            )
+        data = self.matrix.data
+        if not (data.min(initial=0) >= 0 and data.max(initial=0) < np.inf):
+            raise ValueError("Counts must be finite and not negative")
+        if not getattr(matrix, "has_canonical_format", False):
+            self.matrix = self.matrix.copy()  # the caller's arrays stay as they are
+            self.matrix.sum_duplicates()
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.words), len(self.contexts)
+
+    @property
+    def word_totals(self) -> np.ndarray:
+        return self.matrix @ np.ones(self.shape[1])
+
+    @property
+    def context_totals(self) -> np.ndarray:
+        return np.ones(self.shape[0]) @ self.matrix
+
+    @property
+    def word_counts(self) -> np.ndarray:
+        """Occurrences of each word in the text, or its number of pairs if there is no text."""
+        return self.word_totals if self.corpus is None else self.corpus.word_counts
+
+    @property
+    def weighting(self) -> Weighting | None:
+        return None if self.corpus is None else self.corpus.weighting
+
+    def split(self, test: float = 0.1, seed: int = 0) -> tuple["PairCounts", "PairCounts"]:
+        """Training and test counts: by document if they are known, else pair by pair.
+
+        A fractional count is taken as its whole pairs and one lighter pair.
+        """
+        if self.corpus is not None:
+            train, held_out = self.corpus.split(test, seed)
+            return train.counts(), held_out.counts()
+        rng = np.random.default_rng(seed)
+        fraction, whole = np.modf(self.matrix.data)
+        taken = rng.binomial(whole.astype(np.int64), test)
+        taken = taken + fraction * (rng.random(len(whole)) < test)
+        return self.with_data(np.maximum(self.matrix.data - taken, 0)), self.with_data(taken)
+
+    def with_data(self, data: np.ndarray) -> "PairCounts":
+        """The same cells with other counts."""
+        matrix = self.matrix.copy()
+        matrix.data[:] = data
+        matrix.eliminate_zeros()
+        return PairCounts(matrix, self.words, self.contexts)
+
+    def __repr__(self) -> str:
+        return (
+            f"PairCounts({len(self.words):,} words, {len(self.contexts):,} contexts, "
+            f"{self.matrix.nnz:,} cells, {self.matrix.data.sum():,.0f} pairs)"
+        )
+
+
+def distinct_names(names: Iterable[Any], what: str) -> list[str]:
+    if isinstance(names, str):
+        raise TypeError(f"{what} must be a list, not one string")
+    listed = list(map(str, names))
+    if len(set(listed)) < len(listed):
+        raise ValueError(f"{what} lists {Counter(listed).most_common(1)[0][0]!r} more than once")
+    return listed

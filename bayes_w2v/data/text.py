@@ -1,0 +1,100 @@
+"""Tokenized documents, and ways to divide them that keep independent units whole."""
+
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayes_w2v.compiled import kernel
+
+FEWEST_UNITS = 20
+_PASSAGES = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Text:
+    """Document ``i`` is ``tokens[starts[i]:stops[i]]``, as ids into ``types``.
+
+    ``units[i]`` is its cluster, or the document itself, and ``unit`` says which. Selections share
+    ``tokens``, so they cost no copy.
+    """
+
+    types: list[str]
+    tokens: np.ndarray
+    starts: np.ndarray
+    stops: np.ndarray
+    units: np.ndarray
+    unit: str
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.stops - self.starts
+
+    @property
+    def n_units(self) -> int:
+        return len(np.unique(self.units))
+
+    def type_counts(self) -> np.ndarray:
+        counts = np.zeros(len(self.types), np.int64)
+        _count_types(self.tokens, self.starts, self.stops, counts)
+        return counts
+
+    def lookup(self, words: list[str]) -> np.ndarray:
+        """For each type, its place in ``words``, or -1."""
+        places = {word: place for place, word in enumerate(words)}
+        return np.array([places.get(word, -1) for word in self.types], np.int32)
+
+    def select(self, documents: np.ndarray) -> "Text":
+        return replace(
+            self,
+            starts=self.starts[documents],
+            stops=self.stops[documents],
+            units=self.units[documents],
+        )
+
+    def divisible(self, *, warn: bool = False) -> "Text":
+        """This text, cut into contiguous passages if it has too few units to divide fairly.
+
+        A text counts as too few units also when most of it is in one of them.
+        """
+        unit_lengths = np.bincount(self.units, self.lengths)
+        if self.n_units >= FEWEST_UNITS and unit_lengths.max() <= unit_lengths.sum() / 2:
+            return self
+        if warn:
+            warnings.warn(
+                f"This corpus has too few {self.unit}s of like size to divide ({self.n_units}), "
+                "so it is divided into contiguous passages.",
+                stacklevel=3,
+            )
+        ends = np.cumsum(self.lengths)
+        size = max(-(-int(ends[-1]) // _PASSAGES), 2)
+        firsts = np.union1d(np.arange(0, ends[-1], size), ends[:-1])
+        owners = np.searchsorted(ends, firsts, side="right")
+        starts = self.stops[owners] - (ends[owners] - firsts)
+        stops = starts + np.diff(firsts, append=ends[-1])
+        return replace(self, starts=starts, stops=stops, units=firsts // size, unit="passage")
+
+    def split(self, share: float, rng: np.random.Generator) -> tuple["Text", "Text"]:
+        """The rest, and random whole units that hold about ``share`` of the tokens."""
+        labels, units = np.unique(self.units, return_inverse=True)
+        if len(labels) < 2:
+            raise ValueError("This corpus is too small to split")
+        order = rng.permutation(len(labels))
+        shares = np.cumsum(np.bincount(units, self.lengths)[order]) / self.lengths.sum()
+        chosen = np.isin(units, order[: np.abs(shares[:-1] - share).argmin() + 1])
+        return self.select(~chosen), self.select(chosen)
+
+    def resample(self, rng: np.random.Generator) -> "Text":
+        """As many units as there are, drawn with replacement."""
+        labels, units = np.unique(self.units, return_inverse=True)
+        times = np.bincount(rng.integers(len(labels), size=len(labels)), minlength=len(labels))
+        return self.select(np.repeat(np.arange(len(units)), times[units]))
+
+
+@kernel()
+def _count_types(
+    tokens: np.ndarray, starts: np.ndarray, stops: np.ndarray, counts: np.ndarray
+) -> None:
+    for document in range(len(starts)):
+        for at in range(starts[document], stops[document]):
+            counts[tokens[at]] += 1

@@ -1,0 +1,53 @@
+"""Which tokens are a word's contexts, and how much each pair weighs."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal
+
+import numpy as np
+
+from bayes_w2v.checks import check_choice, check_integer
+
+
+@dataclass(frozen=True)
+class Window:
+    """The tokens within ``size`` places of a word.
+
+    With ``weighted=True`` a context at distance ``k`` weighs ``(size - k + 1) / size``, the
+    expectation of word2vec's randomly shrunk window. ``side="right"`` takes only the tokens that
+    follow the word, and ``"left"`` only those before it.
+
+    >>> Window(2, weighted=False, side="right")
+    Window(size=2, weighted=False, side='right')
+    """
+
+    size: int = 5
+    _: KW_ONLY
+    weighted: bool = True
+    side: Literal["both", "left", "right"] = "both"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "size", check_integer("window", self.size))
+        check_choice("side", self.side, ("both", "left", "right"))
+
+
+@dataclass(frozen=True, eq=False)
+class Weighting:
+    """All that decides a pair's weight. ``keep`` is each word's chance to survive subsampling."""
+
+    window: Window
+    subsample: float | None
+    keep: np.ndarray
+
+    @classmethod
+    def of(cls, window: Window, subsample: float | None, word_counts: np.ndarray) -> "Weighting":
+        if not subsample:
+            return cls(window, None, np.ones(len(word_counts)))
+        ratio = subsample * word_counts.sum() / np.maximum(word_counts, 1)
+        return cls(window, subsample, np.minimum(np.sqrt(ratio) + ratio, 1.0))
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Weighting)
+            and self.window == other.window
+            and np.array_equal(self.keep, other.keep)
+        )

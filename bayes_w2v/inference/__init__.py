@@ -1,0 +1,1 @@
+"""Fitting: a file per method, with guides and calibration."""

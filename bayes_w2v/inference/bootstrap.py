@@ -1,0 +1,47 @@
+"""The document bootstrap (Antoniak and Mimno 2018)."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from bayes_w2v.data.corpus import Corpus
+from bayes_w2v.data.counts import PairCounts
+from bayes_w2v.inference.drawn import check_size, with_draws, with_scale_of
+from bayes_w2v.inference.gaussian import Data, fit_map
+from bayes_w2v.inference.options import Options
+from bayes_w2v.kernels.exact import Tables
+from bayes_w2v.models.softmax import SoftmaxModel
+from bayes_w2v.results.fit import Fit
+from bayes_w2v.seeding import seeded
+
+_REFITS = 25
+
+
+def fit_bootstrap(model: SoftmaxModel, data: Data, options: Options) -> Fit:
+    """The MAP of all the data, with the MAPs of resampled documents as its draws.
+
+    Every refit starts afresh: from a warm start it would stay in one optimum and vary too little.
+    """
+    count = options.draws or _REFITS
+    check_size(model, data.shape, count)
+    fit = fit_map(model, data, options)
+    model = with_scale_of(model, fit)
+    rng = np.random.default_rng([options.seed, 1])
+    draws = Tables(*(torch.empty(count, *table.shape) for table in fit.parameters.tables))
+    for draw in range(count):
+        options.progress.prefix = f"bootstrap {draw + 1} of {count}: "
+        seed = int(rng.integers(2**31))
+        with seeded(seed):
+            refit = fit_map(model, _resampled(data, rng), replace(options, seed=seed, init=None))
+        for stored, table in zip(draws, refit.parameters.tables, strict=True):
+            stored[draw] = table
+    return with_draws(model, fit, draws)
+
+
+def _resampled(data: Data, rng: np.random.Generator) -> Data:
+    corpus = data if isinstance(data, Corpus) else data.corpus
+    if corpus is not None:
+        return corpus.with_text(corpus.text.divisible().resample(rng))
+    assert isinstance(data, PairCounts)
+    return data.with_data(rng.poisson(data.matrix.data))

@@ -1,0 +1,141 @@
+"""Test a model's intervals on the user's own data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from bayes_w2v.checks import check_share
+from bayes_w2v.data.corpus import Corpus
+from bayes_w2v.inference.calibrate import divisible, halves
+from bayes_w2v.inference.drawn import with_scale_of
+from bayes_w2v.inference.fit import fit
+from bayes_w2v.inference.gaussian import Data
+from bayes_w2v.inference.probes import probe_pairs, replicate
+from bayes_w2v.models.softmax import SoftmaxModel
+from bayes_w2v.results import queries
+from bayes_w2v.results.fit import Fit
+from bayes_w2v.results.plots import COLORS, axes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+BANDS = {"under 10": 0, "10-30": 10, "30-100": 30, "100-400": 100, "400+": 400}
+_PROBE_WORDS = 900
+
+
+@dataclass(frozen=True, eq=False)
+class CalibrationCheck:
+    """``table`` has a row per test, statistic and frequency band of the rarer word.
+
+    ``coverage`` should be at least about ``level``. ``width`` is the intervals' median width.
+    """
+
+    table: pd.DataFrame
+    level: float
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Coverage by frequency band."""
+        ax = axes(ax)
+        curves = self.table["coverage"].groupby(["test", "statistic"], sort=False)
+        for (name, curve), color, marker in zip(curves, COLORS, "os^", strict=False):
+            places = [list(BANDS).index(band) for band in curve.index.get_level_values("band")]
+            ax.plot(places, curve, marker=marker, color=color, label=", ".join(name))
+        ax.axhline(self.level, color="gray", linestyle=":", label="promised")
+        ax.set_xticks(range(len(BANDS)), list(BANDS))
+        ax.set(xlabel="Occurrences of the rarer word", ylabel="Coverage")
+        ax.set_ylim(min(0.5, self.table["coverage"].min() - 0.05), 1.02)
+        ax.legend(frameon=False)
+        return ax
+
+    def __repr__(self) -> str:
+        return self.table.round(3).to_string()
+
+    def _repr_html_(self) -> str:
+        return self.table.round(3).to_html()
+
+
+def check_calibration(
+    model: SoftmaxModel,
+    data: Data,
+    *,
+    level: float = 0.9,
+    seed: int = 0,
+    simulate: bool = True,
+    **options: Any,
+) -> CalibrationCheck:
+    """How often the intervals of ``fit(model, data, **options)`` hold, by word frequency.
+
+    The split-half test fits two halves that share no document or cluster, and counts how often
+    they agree within their intervals. The simulation test draws as many pairs as ``data`` has from
+    the model itself, and counts how often the intervals cover the true log P(c | w).
+
+    >>> check = check_calibration(bw.SkipGram(dim=3), corpus, simulate=False, calibrate=False)
+    >>> list(check.table)
+    ['coverage', 'width', 'probes']
+    """
+    check_share("level", level)
+    if options.get("method") == "map" or "init" in options:
+        raise ValueError(
+            "check_calibration needs fresh fits with intervals: no 'map', and no init="
+        )
+    rng = np.random.default_rng([seed, 3])
+    first, second = (
+        fit(model, half, seed=int(rng.integers(2**31)), **options)
+        for half in halves(divisible(data), rng)
+    )
+    probes = [_split_half(first, second, level, rng)]
+    if simulate:
+        probes.append(_simulation(model, data, first, level, rng, options))
+    both = pd.concat(probes)
+    both["band"] = pd.cut(both["count"], [*BANDS.values(), np.inf], right=False, labels=list(BANDS))
+    both["test"] = pd.Categorical(both["test"], ["split-half", "simulation"])
+    table = both.groupby(["test", "statistic", "band"], observed=True).agg(
+        coverage=("covered", "mean"), width=("width", "median"), probes=("covered", "size")
+    )
+    return CalibrationCheck(table, level)
+
+
+def _split_half(first: Fit, second: Fit, level: float, rng: np.random.Generator) -> pd.DataFrame:
+    probes = replicate((first, second), _PROBE_WORDS, rng)
+    if probes.empty:
+        raise ValueError("This data is too small to check: too few words occur in both halves")
+    reach = ndtri(0.5 + level / 2)
+    gap = (probes["value_a"] - probes["value_b"]).abs()
+    return probes.assign(
+        test="split-half",
+        count=probes.filter(like="_count_").min(axis=1),
+        covered=gap <= reach * np.hypot(probes["sd_a"], probes["sd_b"]),
+        width=reach * (probes["sd_a"] + probes["sd_b"]),
+    )
+
+
+def _simulation(
+    model: SoftmaxModel,
+    data: Data,
+    half: Fit,
+    level: float,
+    rng: np.random.Generator,
+    options: dict[str, Any],
+) -> pd.DataFrame:
+    totals = (data.counts() if isinstance(data, Corpus) else data).word_totals
+    truth = with_scale_of(model, half).simulate(
+        data.words, round(totals.sum()), frequencies=totals + 0.5, seed=int(rng.integers(2**31))
+    )
+    refit = fit(model, truth.counts, seed=int(rng.integers(2**31)), **options)
+    tables = []
+    for statistic, words, contexts in probe_pairs((refit, refit), _PROBE_WORDS, rng):
+        if statistic == "log probability":
+            true = np.log(truth.probabilities(words)[np.arange(len(words)), contexts])
+            _, _, low, high = queries.log_probability(refit, words, contexts).summary(level)
+            columns = {
+                "count": np.minimum(data.word_counts[words], data.word_counts[contexts]),
+                "covered": (low <= true) & (true <= high),
+                "width": high - low,
+            }
+            tables.append(pd.DataFrame(columns).assign(test="simulation", statistic=statistic))
+    return pd.concat(tables)

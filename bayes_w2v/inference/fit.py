@@ -1,0 +1,129 @@
+"""``fit``: the one way in, for every method."""
+
+import time
+import warnings
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal
+
+from bayes_w2v.data.corpus import Corpus
+from bayes_w2v.data.counts import PairCounts
+from bayes_w2v.inference import calibrate as calibration
+from bayes_w2v.inference.autoguides import fit_autoguide
+from bayes_w2v.inference.bootstrap import fit_bootstrap
+from bayes_w2v.inference.drawn import with_scale_of
+from bayes_w2v.inference.gaussian import Data, fit_laplace, fit_map, fit_variational
+from bayes_w2v.inference.nuts import fit_nuts
+from bayes_w2v.inference.options import FAMILIES, Options
+from bayes_w2v.inference.progress import Progress
+from bayes_w2v.models.priors import Flat
+from bayes_w2v.models.softmax import SoftmaxModel
+from bayes_w2v.results.fit import Fit
+from bayes_w2v.seeding import seeded
+
+_METHODS = {
+    "map": fit_map,
+    "vi": fit_variational,
+    "laplace": fit_laplace,
+    "nuts": fit_nuts,
+    "bootstrap": fit_bootstrap,
+}
+
+
+def fit(
+    model: SoftmaxModel,
+    data: Corpus | PairCounts,
+    method: Literal["vi", "map", "laplace", "nuts", "bootstrap"] = "vi",
+    *,
+    seed: int = 0,
+    progress: bool = True,
+    steps: int | None = None,
+    init: Fit | None = None,
+    calibrate: bool = True,
+    guide: str | Callable[..., Any] = "full",
+    draws: int | None = None,
+    chains: int = 2,
+    learning_rate: float = 0.1,
+    columns: int = 256,
+) -> Fit:
+    """Fit a model to a corpus or to pair counts.
+
+    Args:
+        method: ``"map"`` is word2vec, and has no intervals. ``"vi"`` is variational inference.
+            ``"laplace"`` puts Gaussians around the MAP. ``"nuts"`` is exact, for small problems.
+            ``"bootstrap"`` refits resampled documents.
+        steps: By default 22 on large data and up to 300 on small. For NUTS, the warm-up.
+        init: An earlier fit to start from. Its prior scale is kept unless the model states one.
+        calibrate: For ``"vi"`` and ``"laplace"``: widen the intervals by as much as refits on
+            halves of the data show they need. ``False`` gives the model's own posterior, which on
+            real text is too sure of frequent words.
+        guide: For ``"vi"``: ``"full"`` (a covariance matrix per word), ``"meanfield"``, the name of
+            a Pyro autoguide, or a function from the model to a guide.
+        draws: Behind each estimate; per chain for NUTS, and refits for the bootstrap.
+        columns: How many unseen cells a step samples for the average word.
+
+    Raises:
+        DivergenceError: If the fit runs away. Lower ``learning_rate``.
+
+    >>> fit(bw.SkipGram(dim=4), corpus, method="map")["cat"].shape
+    (4,)
+    """
+    _check(model, data, method)
+    started = time.perf_counter()
+    with closing(Progress(progress)) as bar:
+        options = Options(
+            method, guide, seed, steps, learning_rate, columns, draws, chains, init, bar
+        )
+        result = _fit_once(model, data, options)
+        calibrate = calibrate and method in ("vi", "laplace") and result.posterior is not None
+        if calibrate:
+            refit = partial(_fit_once, with_scale_of(model, result))
+            result = replace(result, calibration=calibration.calibrate(refit, data, options))
+    if calibrate and result.calibration is None:
+        warnings.warn(
+            "This data is too small to calibrate, so the intervals are the model's own. "
+            "On real text they may be too narrow.",
+            stacklevel=2,
+        )
+    result.settings["intervals"] = _describe_intervals(result, calibrate)
+    result.settings["seconds"] = time.perf_counter() - started
+    return result
+
+
+def _fit_once(model: SoftmaxModel, data: Data, options: Options) -> Fit:
+    method = _METHODS[options.method] if options.guide in FAMILIES else fit_autoguide
+    with seeded(options.seed), warnings.catch_warnings():
+        # Pyro warns of a NaN before the step can raise the error that says what to do.
+        warnings.filterwarnings("ignore", r"Encountered (NaN|[+-]inf)")
+        return method(model, data, options)
+
+
+def _check(model: Any, data: Any, method: str) -> None:
+    if not isinstance(model, SoftmaxModel):
+        raise TypeError(f"model must be a model such as SkipGram(dim=100), not {model!r:.60}")
+    if not isinstance(data, Corpus | PairCounts):
+        raise TypeError(
+            f"data must be a Corpus or PairCounts, not {type(data).__name__}. "
+            "For text, pass Corpus(source)."
+        )
+    if min(data.shape) < 2:
+        raise ValueError("A fit needs at least two words and two contexts. Lower min_count.")
+    if isinstance(model.prior, Flat) and method in ("vi", "laplace", "nuts"):
+        raise ValueError(
+            "Under a flat prior the vectors have no proper posterior. Use method='map' for maximum "
+            "likelihood, or a Normal prior."
+        )
+
+
+def _describe_intervals(result: Fit, tried_to_calibrate: bool) -> str:
+    if result.posterior is None:
+        return "no intervals"
+    if result.calibration is not None:
+        source = f"intervals calibrated across {result.calibration.unit}s"
+    elif result.settings["method"] == "bootstrap":
+        source = "intervals from a bootstrap"
+    else:
+        source = "uncalibrated intervals" + (": too little data" if tried_to_calibrate else "")
+    return source + (", assuming independent pairs" if result.weighting is None else "")

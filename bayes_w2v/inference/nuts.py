@@ -1,0 +1,107 @@
+"""NUTS on the exact likelihood, as a referee for small problems."""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import torch
+from pyro.infer import MCMC, NUTS
+from pyro.infer.autoguide import init_to_value
+from pyro.ops.stats import effective_sample_size, split_gelman_rubin
+
+from bayes_w2v.data.corpus import Corpus
+from bayes_w2v.inference import drawn
+from bayes_w2v.inference.gaussian import Data, fit_map
+from bayes_w2v.inference.options import Options
+from bayes_w2v.models.softmax import VECTOR_SITES, SoftmaxModel
+from bayes_w2v.results import queries
+from bayes_w2v.results.fit import Fit
+
+_MOST_PARAMETERS = 20_000
+_MOST_CELLS = 1_000_000
+_DRAWS, _WARM_UP = 300, 200
+_TREE_DEPTH = 8
+_PROBES = 100
+_WORST_R_HAT = 1.1
+
+
+def fit_nuts(model: SoftmaxModel, data: Data, options: Options) -> Fit:
+    """Chains start near the MAP and run one after another. ``steps`` is each one's warm-up."""
+    shape, draws = data.shape, options.draws or _DRAWS
+    if sum(shape) * model.dim > _MOST_PARAMETERS or shape[0] * shape[1] > _MOST_CELLS:
+        raise ValueError(
+            f"NUTS takes at most {_MOST_PARAMETERS:,} coordinates and {_MOST_CELLS:,} cells, and this "
+            f"problem has {sum(shape) * model.dim:,} and {shape[0] * shape[1]:,}. Lower dim, shorten "
+            "the vocabulary, or use method='vi'."
+        )
+    counts = data.counts() if isinstance(data, Corpus) else data
+    fit = fit_map(model, counts, replace(options, steps=None))
+    model = drawn.with_scale_of(model, fit)
+    warm_up = options.steps or _WARM_UP
+    options.progress.stage("NUTS", options.chains * (warm_up + draws))
+    chains, log_joints, divergences = [], [], 0
+
+    def watch(kernel: NUTS, _: object, stage: str, __: int) -> None:
+        options.progress.tick()
+        if stage == "Sample":
+            log_joints.append(-float(kernel._potential_energy_last))
+
+    for _ in range(options.chains):
+        start = {name: torch.from_numpy(value) for name, value in fit.sites.items()}
+        for name in VECTOR_SITES:
+            start[name] = start[name] + 0.1 * torch.randn_like(start[name])
+        kernel = NUTS(
+            model,
+            max_plate_nesting=1,
+            max_tree_depth=_TREE_DEPTH,
+            init_strategy=init_to_value(values=start),
+        )
+        mcmc = MCMC(kernel, draws, warm_up, hook_fn=watch, disable_progbar=True)
+        mcmc.run(counts)
+        chains.append(mcmc.get_samples())
+        divergences += len(mcmc._diagnostics[0]["divergences"])
+
+    sites = {name: torch.cat([chain[name] for chain in chains]) for name in chains[0]}
+    tables = drawn.site_tables(sites)
+    fit = drawn.with_draws(model, drawn.centered_on_draws(model, fit, tables), tables, len(chains))
+    diagnostics = _diagnostics(fit, np.array(log_joints), options.chains)
+    if divergences or diagnostics["r_hat"].max() > _WORST_R_HAT:
+        warnings.warn(
+            f"NUTS may not have converged: the largest R-hat is {diagnostics['r_hat'].max():.2f}, "
+            f"with {divergences} divergences. Raise steps= and draws=.",
+            stacklevel=4,
+        )
+    more = {"steps": warm_up, "chains": options.chains, "draws": draws, "divergences": divergences}
+    return replace(
+        fit,
+        history=pd.DataFrame({"log_joint": log_joints}).rename_axis("step"),
+        settings=fit.settings | more,
+        diagnostics=diagnostics,
+        prior_sites={name: sites[name].numpy() for name in sites if name not in drawn.TABLE_SITES},
+    )
+
+
+def _diagnostics(fit: Fit, log_joints: np.ndarray, chains: int) -> pd.DataFrame:
+    """R-hat and effective sample size, on quantities that no rotation changes."""
+    rng = np.random.default_rng(0)
+    words, contexts = (rng.integers(size, size=_PROBES) for size in (len(fit), len(fit.contexts)))
+    others = (words + rng.integers(1, max(len(fit), 2), size=_PROBES)) % len(fit)
+    names = ["log joint"]
+    names += [
+        f"similarity({fit.words[i]}, {fit.words[j]})" for i, j in zip(words, others, strict=True)
+    ]
+    names += [
+        f"P({fit.contexts[c]} | {fit.words[w]})" for w, c in zip(words, contexts, strict=True)
+    ]
+    columns = [
+        log_joints[:, None],
+        queries.similarity(fit, words, others).recentered,
+        queries.log_probability(fit, words, contexts).recentered,
+    ]
+    values = torch.from_numpy(np.hstack(columns)).reshape(chains, -1, len(names))
+    table = pd.DataFrame(
+        {"r_hat": split_gelman_rubin(values), "ess": effective_sample_size(values)},
+        pd.Index(names, name="quantity"),
+    )
+    return table[~table.index.duplicated()]

@@ -1,0 +1,26 @@
+"""One progress bar for all the stages of a fit."""
+
+from tqdm import tqdm
+
+
+class Progress:
+    """Appears only once a fit has taken a second, and clears itself at the end."""
+
+    def __init__(self, show: bool) -> None:
+        self.prefix = ""
+        self._bar = _Bar(disable=not show, delay=1, leave=False, unit="step")
+
+    def stage(self, name: str, steps: int | None) -> None:
+        if not self._bar.disable:
+            self._bar.set_description(self.prefix + name, refresh=False)
+            self._bar.total = None if steps is None else self._bar.n + steps
+
+    def tick(self) -> None:
+        self._bar.update()
+
+    def close(self) -> None:
+        self._bar.close()
+
+
+class _Bar(tqdm):  # type: ignore[type-arg]
+    monitor_interval = 0  # or tqdm leaves a thread behind

@@ -1,0 +1,1 @@
+"""The fused likelihood: arrays in; values and gradients out."""

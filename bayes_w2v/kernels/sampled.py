@@ -1,0 +1,174 @@
+"""The Poisson likelihood of a count matrix and its gradients, in one sweep.
+
+Cell ``(w, c)`` has the log rate ``left[w] @ right[c] + row_offset[w] + column_offset[c]``. Seen
+cells are summed exactly. Each row draws its own sample of the unseen ones, weighted by inverse
+chance, so that the value and the gradients are unbiased.
+"""
+
+import numpy as np
+import torch
+
+from bayes_w2v.compiled import kernel
+from bayes_w2v.kernels.exact import Tables
+from bayes_w2v.kernels.tiles import Tiles
+from bayes_w2v.simd import cross_add, row_dots, width_token
+
+_BATCH = 64
+_SLOTS_PER_COLUMN = 8
+_COLUMN_POWER = 0.7
+_ROW_POWER = 0.5
+
+
+class SampledPoisson:
+    """Estimates ``sum(count * log rate - rate)`` over all cells of ``tiles``.
+
+    Each column owns a number of slots that grows with its total count, and a row takes every
+    n-th slot from a random start. That stratifies the sample by frequency. Rows with more counts
+    take more slots, and a row whose share reaches the number of columns takes each column once.
+    """
+
+    def __init__(self, tiles: Tiles, width: int) -> None:
+        self.tiles, self.width = tiles, width
+        self._row_shares = _shares(tiles.row_totals, _ROW_POWER)
+        slots = np.ceil(_shares(tiles.column_totals, _COLUMN_POWER) * _SLOTS_PER_COLUMN)
+        owned = tiles.striped(slots.astype(np.int64))
+        self._slots = np.repeat(np.indices(owned.shape)[1].ravel(), owned.ravel()).astype(np.uint16)
+        self._first_slot = np.append(0, np.cumsum(owned.sum(axis=1)))
+        self._slot_share = (1 / np.maximum(owned, 1)).astype(np.float32)
+        self._widths = (owned > 0).sum(axis=1)
+
+    def __call__(
+        self,
+        tables: Tables,
+        columns: float,
+        rng: np.random.Generator,
+        center: np.ndarray | None = None,
+    ) -> tuple[float, Tables]:
+        """The value and its gradients, from about ``columns`` unseen cells a row.
+
+        ``center`` is subtracted from each row of the right table, and treated as a constant.
+        """
+        tiles, width = self.tiles, self.width
+        left, right, row_offset, column_offset = (table.detach().numpy() for table in tables)
+        left_table, right_table, left_grad, right_grad = scratch = tiles.scratch(width + 2)
+        # As two more features, the offsets and their gradients cost nothing extra.
+        tiles.pack(left_table, left)
+        tiles.pack(right_table, right, center)
+        left_table[..., width], left_table[..., width + 1] = tiles.striped(row_offset), 1
+        right_table[..., width], right_table[..., width + 1] = 1, tiles.striped(column_offset)
+        values = np.zeros((tiles.stripes, tiles.stripes))
+        tiles.sweep(
+            _sweep, tiles.values, self._slots, self._first_slot, self._slot_share, self._widths,
+            self._strides(columns), rng.random(tiles.bounds.shape, np.float32), *scratch,
+            values, width_token(left_table),
+        )  # fmt: skip
+        slopes = (
+            tiles.unpack(left_grad[..., :width], 0),
+            tiles.unpack(right_grad[..., :width], 1),
+            tiles.unpack(left_grad[..., width], 0),
+            tiles.unpack(right_grad[..., width + 1], 1),
+        )
+        return float(values.sum()), Tables(*map(torch.from_numpy, slopes))
+
+    def _strides(self, columns: float) -> np.ndarray:
+        """The step between a row's slots; 0 takes every column, and -1 marks padding."""
+        draws = columns * self._row_shares
+        everything = np.maximum(draws, columns) >= self.tiles.shape[1]
+        strides = np.where(everything, 0, np.maximum(len(self._slots) // draws, 1))
+        return self.tiles.striped(strides.astype(np.int64) + 1) - 1
+
+
+def _shares(totals: np.ndarray, power: float) -> np.ndarray:
+    """Positive weights with a mean of 1 that grow with the totals."""
+    shares = (totals + totals.mean() * 1e-2 + 1e-9) ** power
+    return shares / shares.mean()
+
+
+@kernel(reorder=True)
+def _poisson(
+    start: int, stop: int, log_rates: np.ndarray, counts: np.ndarray, weights: np.ndarray
+) -> float:
+    """The cells' log-likelihood. Overwrites ``log_rates`` with its derivatives."""
+    total = 0.0
+    for k in range(np.uint64(start), np.uint64(stop)):
+        # A call to exp would stop the loop from being vectorized: take a short series for
+        # exp(x / 64) and square it six times, which is good to about 1e-5.
+        x = min(max(log_rates[k], np.float32(-48)), np.float32(32)) * np.float32(1 / 64)
+        series = np.float32(1)
+        for order in range(8, 1, -1):
+            series = np.float32(1) + series * x * np.float32(1 / order)
+        excess = series * x  # exp(x) - 1, which keeps its digits near zero
+        for _ in range(3):
+            excess *= excess + np.float32(2)
+        rate = excess + np.float32(1)
+        for _ in range(3):
+            rate *= rate
+        rate *= weights[k]
+        total += np.float64(counts[k]) * np.float64(log_rates[k]) - np.float64(rate)
+        log_rates[k] = counts[k] - rate
+    return total
+
+
+@kernel()
+def _sweep(
+    start: int,
+    stop: int,
+    diagonal: int,
+    bounds: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    slots: np.ndarray,
+    first_slot: np.ndarray,
+    slot_share: np.ndarray,
+    widths: np.ndarray,
+    strides: np.ndarray,
+    uniforms: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
+    left_grad: np.ndarray,
+    right_grad: np.ndarray,
+    totals: np.ndarray,
+    width: tuple[bool, ...],
+) -> None:
+    most_slots = 0
+    for j in range(len(bounds)):
+        most_slots = max(most_slots, first_slot[j + 1] - first_slot[j])
+    room = right.shape[1] + most_slots + _BATCH
+    queue, slopes = np.empty(room, np.uint16), np.empty(room, np.float32)
+    counts, weights = np.empty(room, np.float32), np.empty(room, np.float32)
+    seen_in_row = np.empty(right.shape[1], np.int32)
+    for i in range(start, stop):
+        j = (i + diagonal) % len(bounds)
+        u, v, u_grad, v_grad = left[i], right[j], left_grad[i], right_grad[j]
+        for c in range(len(seen_in_row)):
+            seen_in_row[c] = -1
+        total = 0.0
+        for r in range(len(u)):
+            queued = np.uint64(0)
+            for cell in range(np.uint64(bounds[i, j, r]), np.uint64(bounds[i, j, r + 1])):
+                queue[queued], counts[queued], weights[queued] = columns[cell], values[cell], 1
+                seen_in_row[columns[cell]] = r
+                queued += np.uint64(1)
+            stride = strides[i, r]
+            if stride == 0:
+                for c in range(widths[j]):
+                    queue[queued], counts[queued], weights[queued] = c, 0, 1
+                    queued += np.uint64(seen_in_row[c] != r)
+            elif stride > 0:
+                slot = first_slot[j] + np.int64(np.float64(uniforms[i, j, r]) * stride)
+                while slot < first_slot[j + 1]:
+                    column = slots[np.uint64(slot)]
+                    queue[queued], counts[queued] = column, 0
+                    weights[queued] = np.float32(stride) * slot_share[j, column]
+                    queued += np.uint64(seen_in_row[column] != r)
+                    slot += stride
+            # Cells of no weight fill the last vector, which spares the family a scalar loop.
+            for k in range(queued, queued + np.uint64(16)):
+                counts[k] = weights[k] = slopes[k] = 0
+            # Short batches keep the rows in the first-level cache between the two passes.
+            for first in range(0, np.int64(queued), _BATCH):
+                last = min(first + _BATCH, np.int64(queued))
+                row_dots(u, r, v, queue, first, last, slopes, width)
+                total += _poisson(first, (last + 15) & -16, slopes, counts, weights)
+                cross_add(u, u_grad, r, v, v_grad, queue, first, last, slopes, width)
+        totals[i, j] = total

@@ -1,0 +1,226 @@
+"""A sparse count matrix, cut into tiles that threads can sweep without conflict."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from bayes_w2v.compiled import kernel, run_ranges, thread_map
+from bayes_w2v.simd import LANES, cross_add, padded_table, width_token
+
+_COLUMNS_PER_STRIPE = 4096
+_FEWEST_STRIPES = 8
+_SIDE_WORTH_STRIPES = 512
+
+
+class Tiles:
+    """Counts in ``stripes`` by ``stripes`` tiles; row or column ``k`` is in stripe ``k % stripes``.
+
+    Tiles on one wrapped diagonal share no row and no column, so they run at once and each adds
+    straight into both gradients. Diagonals run in a fixed order, which makes every sum the same
+    on any number of threads. A stripe of a table is also small enough to stay in the cache.
+
+    The cells of tile ``(i, j)`` in its row ``r`` are ``bounds[i, j, r]:bounds[i, j, r + 1]`` of
+    ``columns`` (positions within stripe ``j``) and ``values``. Tiles made ``beside`` others of
+    the same shape share their scratch tables.
+    """
+
+    def __init__(self, counts: sparse.csr_matrix, beside: "Tiles | None" = None) -> None:
+        self._scratch: list[np.ndarray] = [] if beside is None else beside._scratch
+        self.shape: tuple[int, int] = counts.shape
+        self.row_totals = counts @ np.ones(self.shape[1])
+        self.column_totals = np.ones(self.shape[0]) @ counts
+        self.small = max(self.shape) < _SIDE_WORTH_STRIPES
+        wanted = max(_FEWEST_STRIPES, self.shape[1] // _COLUMNS_PER_STRIPE)
+        # A power of two divides evenly among cores, and shifts stand in for division.
+        shift = 0 if self.small else wanted.bit_length() - 1
+        self.stripes = 1 << shift
+        self.bounds = np.zeros((self.stripes, self.stripes, self.height(0) + 1), np.int64)
+        self.columns = np.empty(counts.nnz, np.uint16)
+        self.values = np.empty(counts.nnz, np.float32)
+        indptr = counts.indptr.astype(np.int64)
+        sizes = np.bincount(np.arange(self.shape[0]) % self.stripes, np.diff(indptr), self.stripes)
+        firsts = (np.cumsum(sizes) - sizes).astype(np.int64)
+        run_ranges(
+            _cut, self.stripes, indptr, counts.indices, counts.data, shift, firsts,
+            self.bounds, self.columns, self.values, inline=self.small,
+        )  # fmt: skip
+
+    def height(self, axis: int) -> int:
+        """How many rows (axis 0) or columns (axis 1) a stripe holds, padding included."""
+        return -(-self.shape[axis] // self.stripes)
+
+    def striped(self, values: np.ndarray) -> np.ndarray:
+        """One value per row or column, as (stripes, height) with zeros for padding."""
+        padded = np.pad(values, (0, -len(values) % self.stripes))
+        return np.ascontiguousarray(padded.reshape(-1, self.stripes).T)
+
+    def scratch(self, width: int) -> list[np.ndarray]:
+        """Striped tables of zeros for the rows and the columns, then for their sums.
+
+        Each is (stripes, height, padded width). They are reused, since fresh memory is slow.
+        """
+        if self._scratch and 0 <= self._scratch[0].shape[2] - width < LANES:
+            self.each_stripe(lambda stripe: [table[stripe].fill(0) for table in self._scratch])
+        else:
+            self._scratch[:] = [
+                padded_table(self.stripes, self.height(k % 2), width) for k in range(4)
+            ]
+        return self._scratch
+
+    def each_stripe(self, function: Callable[[int], Any]) -> None:
+        list((map if self.small else thread_map)(function, range(self.stripes)))
+
+    def pack(self, table: np.ndarray, rows: np.ndarray, center: np.ndarray | None = None) -> None:
+        """Write ``rows``, less ``center``, into the first columns of a striped table."""
+
+        def pack_stripe(stripe: int) -> None:
+            source = rows[stripe :: self.stripes]
+            target = table[stripe, : len(source), : source.shape[1]]
+            if center is None:
+                target[:] = source
+            else:
+                np.subtract(source, center, out=target)
+
+        self.each_stripe(pack_stripe)
+
+    def unpack(self, table: np.ndarray, axis: int) -> np.ndarray:
+        """A striped table back in its own order."""
+        result = np.empty((self.shape[axis], *table.shape[2:]), table.dtype)
+
+        def unpack_stripe(stripe: int) -> None:
+            rows = result[stripe :: self.stripes]
+            rows[:] = table[stripe, : len(rows)]
+
+        self.each_stripe(unpack_stripe)
+        return result
+
+    def sweep(self, function: Callable[..., None], *args: Any) -> None:
+        """Call ``function(start, stop, diagonal, bounds, columns, *args)`` over all tiles."""
+        for diagonal in range(self.stripes):
+            run_ranges(
+                function, self.stripes, diagonal, self.bounds, self.columns, *args,
+                inline=self.small,
+            )  # fmt: skip
+
+    def multiply(
+        self, values: np.ndarray, left: np.ndarray, right: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """``M @ right`` and ``M.T @ left`` in one sweep, where ``M`` has these cells and values."""
+        width = left.shape[1]
+        tables = self.scratch(width)
+        self.pack(tables[0], left)
+        self.pack(tables[1], right)
+        self.sweep(_multiply, values, *tables, width_token(tables[0]))
+        return self.unpack(tables[2][..., :width], 0), self.unpack(tables[3][..., :width], 1)
+
+    def add(self, part: "Tiles", factor: float) -> None:
+        """Add a multiple of ``part``, a matrix of this shape whose cells are among these."""
+        self.sweep(_add, self.values, part.bounds, part.columns, part.values, factor)
+        self.row_totals = np.maximum(self.row_totals + factor * part.row_totals, 0)
+        self.column_totals = np.maximum(self.column_totals + factor * part.column_totals, 0)
+
+    def scaled(self, row_factors: np.ndarray, column_factors: np.ndarray) -> np.ndarray:
+        """The cells' values, each times the factors of its row and of its column."""
+        result = np.empty_like(self.values)
+        factors = [self.striped(side.astype(np.float32)) for side in (row_factors, column_factors)]
+        self.sweep(_scale, self.values, *factors, result)
+        return result
+
+
+@kernel()
+def _cut(
+    start: int,
+    stop: int,
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    shift: int,
+    firsts: np.ndarray,
+    bounds: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+) -> None:
+    stripes = 1 << shift
+    cursor = np.zeros(stripes, np.int64)
+    for i in range(start, stop):
+        for row in range(i, len(indptr) - 1, stripes):
+            for cell in range(indptr[row], indptr[row + 1]):
+                bounds[i, indices[cell] & (stripes - 1), (row >> shift) + 1] += 1
+        total = firsts[i]
+        for j in range(stripes):
+            cursor[j] = total
+            for r in range(bounds.shape[2]):
+                total += bounds[i, j, r]
+                bounds[i, j, r] = total
+        for row in range(i, len(indptr) - 1, stripes):
+            for cell in range(indptr[row], indptr[row + 1]):
+                j = indices[cell] & (stripes - 1)
+                columns[cursor[j]] = indices[cell] >> shift
+                values[cursor[j]] = data[cell]
+                cursor[j] += 1
+
+
+@kernel()
+def _multiply(
+    start: int,
+    stop: int,
+    diagonal: int,
+    bounds: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
+    left_result: np.ndarray,
+    right_result: np.ndarray,
+    width: tuple[bool, ...],
+) -> None:
+    for i in range(start, stop):
+        j = (i + diagonal) % len(bounds)
+        u, v, u_result, v_result = left[i], right[j], left_result[i], right_result[j]
+        for r in range(len(u)):
+            first, last = bounds[i, j, r], bounds[i, j, r + 1]
+            cross_add(u, u_result, r, v, v_result, columns, first, last, values, width)
+
+
+@kernel()
+def _scale(
+    start: int,
+    stop: int,
+    diagonal: int,
+    bounds: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    row_factors: np.ndarray,
+    column_factors: np.ndarray,
+    result: np.ndarray,
+) -> None:
+    for i in range(start, stop):
+        j = (i + diagonal) % len(bounds)
+        for r in range(row_factors.shape[1]):
+            for cell in range(np.uint64(bounds[i, j, r]), np.uint64(bounds[i, j, r + 1])):
+                result[cell] = values[cell] * row_factors[i, r] * column_factors[j, columns[cell]]
+
+
+@kernel()
+def _add(
+    start: int,
+    stop: int,
+    diagonal: int,
+    bounds: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    part_bounds: np.ndarray,
+    part_columns: np.ndarray,
+    part_values: np.ndarray,
+    factor: float,
+) -> None:
+    for i in range(start, stop):
+        j = (i + diagonal) % len(bounds)
+        for r in range(bounds.shape[2] - 1):
+            cell = bounds[i, j, r]
+            for other in range(part_bounds[i, j, r], part_bounds[i, j, r + 1]):
+                while columns[cell] < part_columns[other]:
+                    cell += 1
+                values[cell] = max(values[cell] + factor * part_values[other], 0)

@@ -1,0 +1,1 @@
+"""Pyro programs: priors and the distribution of pairs."""

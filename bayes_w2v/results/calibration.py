@@ -1,0 +1,61 @@
+"""How much a fit widens its posterior, as measured by refits."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+
+def effective_count(counts: np.ndarray) -> np.ndarray:
+    """The harmonic mean along the first axis: the rarer words bring most of the variance."""
+    return 1 / np.mean(1 / np.maximum(counts, 1), axis=0)
+
+
+def context_share(counts: np.ndarray) -> np.ndarray:
+    """Roughly the share of a pair's variance that comes from its context, from (2, n) counts."""
+    counts = np.maximum(counts, 1)
+    return counts[0] / counts.sum(axis=0)
+
+
+def basis(knots: np.ndarray, counts: np.ndarray, mix: np.ndarray) -> np.ndarray:
+    """Weights (n, 2 * knots) that interpolate in log count along two curves, and mix them."""
+    hats = np.stack([np.interp(np.log(counts), np.log(knots), hat) for hat in np.eye(len(knots))])
+    return np.concatenate([hats * (1 - mix), hats * mix]).T
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """Factors on a statistic's standard deviation, by the effective count of its words.
+
+    Each array holds two curves of log factors at the counts ``knots``. For statistics of word
+    ``vectors`` they stand for cosines of 0 and of 1 between the words. For energies and
+    probabilities of ``pairs`` they stand for the word, and for the context, being far the rarer.
+    ``unit`` is what was resampled.
+    """
+
+    knots: np.ndarray
+    vectors: np.ndarray
+    pairs: np.ndarray
+    unit: str
+
+    def stretch(self, kind: str, counts: np.ndarray, mix: np.ndarray) -> np.ndarray:
+        """Never below 1: shrinkage makes a rare word's vector stable, not right."""
+        curves = self.vectors if kind == "vectors" else self.pairs
+        return np.exp(np.maximum(basis(self.knots, counts, mix) @ curves.ravel(), 0))
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The factor on interval widths by count, for three typical statistics."""
+        typical = {
+            "unrelated words": ("vectors", 0.0),
+            "neighbors": ("vectors", 0.6),
+            "probabilities": ("pairs", 0.5),
+        }
+        columns = {
+            name: self.stretch(kind, self.knots, np.array(mix))
+            for name, (kind, mix) in typical.items()
+        }
+        return pd.DataFrame(columns, pd.Index(self.knots.round().astype(int), name="count"))
+
+    def __repr__(self) -> str:
+        return f"Widening of intervals, from refits on halves of the {self.unit}s:\n{self.table.round(2)}"

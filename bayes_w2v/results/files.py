@@ -1,0 +1,146 @@
+"""The file of a saved fit: safetensors, with one JSON document stored as bytes.
+
+Arrays are named ``part.field``, and the JSON holds each part's other fields under ``part``. So the
+field names of the classes below are the format: to rename one, raise ``FORMAT`` and migrate.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+import uuid
+import zlib
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from bayes_w2v.data.window import Weighting, Window
+from bayes_w2v.results.calibration import Calibration
+from bayes_w2v.results.frame import Frame
+from bayes_w2v.results.parameters import Parameters, Side
+from bayes_w2v.results.posterior import DrawnPosterior, GaussianPosterior
+
+if TYPE_CHECKING:
+    from bayes_w2v.results.fit import Fit
+
+FORMAT = 1
+
+
+def write(fit: Fit, path: str | os.PathLike[str]) -> None:
+    parts = {
+        "words": fit.parameters.words,
+        "contexts": fit.parameters.contexts,
+        "frame": fit.frame,
+        "gaussian" if isinstance(fit.posterior, GaussianPosterior) else "drawn": fit.posterior,
+        "weighting": fit.weighting,
+        "window": fit.weighting and fit.weighting.window,
+        "calibration": fit.calibration,
+    }
+    fields = {name: _own_fields(part) for name, part in parts.items() if part is not None}
+    fields["prior_sites"] = fit.prior_sites
+    document: dict[str, Any] = {
+        "joint": fit.parameters.joint,
+        "settings": fit.settings,
+        "history": fit.history.to_dict("tight"),
+        "diagnostics": None if fit.diagnostics is None else fit.diagnostics.to_dict("tight"),
+    }
+    arrays = {}
+    for part, values in fields.items():
+        document[part] = {}
+        for name, value in values.items():
+            if isinstance(value, np.ndarray):
+                # safetensors silently scrambles any other order.
+                arrays[f"{part}.{name}"] = np.asarray(value, order="C")
+            else:
+                document[part][name] = value
+    arrays["json"] = np.frombuffer(json.dumps(document).encode(), np.uint8)
+    metadata = {"bayes_w2v_format": str(FORMAT), "crc32": _checksum(arrays)}
+    _write_atomically(arrays, metadata, Path(path).expanduser().resolve())
+
+
+def read(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The arguments of ``Fit``."""
+    arrays = _read_arrays(Path(path).expanduser())
+    document = json.loads(arrays.pop("json").tobytes())
+    for key, array in arrays.items():
+        part, name = key.split(".", 1)
+        document[part][name] = array
+
+    def build(part: str, kind: Any, **more: Any) -> Any:
+        return kind(**document[part], **more) if part in document else None
+
+    parameters = Parameters(build("words", Side), build("contexts", Side), document["joint"])
+    frame = build("frame", Frame)
+    gaussian = build("gaussian", GaussianPosterior, parameters=parameters, frame=frame)
+    return {
+        "parameters": parameters,
+        "frame": frame,
+        "posterior": gaussian or build("drawn", DrawnPosterior),
+        "history": _table(document["history"]),
+        "settings": document["settings"],
+        "weighting": build("weighting", Weighting, window=build("window", Window)),
+        "calibration": build("calibration", Calibration),
+        "diagnostics": _table(document["diagnostics"]),
+        "prior_sites": document["prior_sites"],
+    }
+
+
+def _own_fields(part: Any) -> dict[str, Any]:
+    values = {field.name: getattr(part, field.name) for field in dataclasses.fields(part)}
+    return {name: value for name, value in values.items() if not dataclasses.is_dataclass(value)}
+
+
+def _table(stored: Any) -> pd.DataFrame | None:
+    return None if stored is None else pd.DataFrame.from_dict(stored, "tight")
+
+
+def _checksum(arrays: dict[str, np.ndarray]) -> str:
+    total = 0
+    for name in sorted(arrays):
+        total = zlib.crc32(arrays[name].data, total)
+    return str(total)
+
+
+def _write_atomically(arrays: dict[str, np.ndarray], metadata: dict[str, str], path: Path) -> None:
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"Cannot save to {path}: there is no folder {path.parent}")
+    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        draft.touch()
+        mode = draft.stat().st_mode  # safetensors would make the file private
+        save_file(arrays, draft, metadata)
+        draft.chmod(mode)
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except SafetensorError as error:
+        raise OSError(f"Cannot save to {path}: {error}") from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _read_arrays(path: Path) -> dict[str, np.ndarray]:
+    if not path.is_file():
+        raise FileNotFoundError(f"No such file: {path}")
+    try:
+        with safe_open(path, "np") as file:
+            metadata = file.metadata() or {}
+            version = metadata.get("bayes_w2v_format", "")
+            if not version.isdigit():
+                raise ValueError(f"{path} is not a fit saved by bayes_w2v")
+            if int(version) > FORMAT:
+                raise ValueError(
+                    f"{path} has format {version}, and this bayes_w2v reads up to {FORMAT}. "
+                    "Upgrade bayes_w2v."
+                )
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except SafetensorError as error:
+        raise ValueError(f"{path} is damaged, or not a fit saved by bayes_w2v: {error}") from None
+    if _checksum(arrays) != metadata.get("crc32"):
+        raise ValueError(f"{path} is damaged: its contents do not match their checksum")
+    return arrays

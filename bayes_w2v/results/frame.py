@@ -1,0 +1,65 @@
+"""The canonical frame, in which cosines mean something.
+
+The likelihood cannot tell the word vectors from any linear map of them that the context vectors
+undo, nor from a shift that an offset absorbs. The frame centers both tables, and maps them so
+that their weighted covariances are equal and diagonal. It is a view: energies and probabilities
+come from the raw parameters.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bayes_w2v.kernels.curvature import moments
+from bayes_w2v.results.parameters import Parameters
+
+_WEIGHT_POWER = 0.75
+_LEAST_SHARE_OF_TOP_VARIANCE = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Side ``k`` is seen as ``(vectors - centers[k]) @ maps[k]``.
+
+    Columns past the fit's rank are zero.
+    """
+
+    centers: np.ndarray
+    maps: np.ndarray
+
+    @classmethod
+    def identity(cls, dim: int) -> "Frame":
+        return cls(np.zeros((2, dim), np.float32), np.stack([np.eye(dim, dtype=np.float32)] * 2))
+
+    @classmethod
+    def canonical(cls, parameters: Parameters) -> "Frame":
+        centers, roots = [], []
+        for index, side in enumerate(parameters.sides):
+            weights = torch.from_numpy(side.counts.astype(np.float32) ** _WEIGHT_POWER)
+            center, covariance = moments(torch.from_numpy(side.vectors), weights / weights.sum())
+            if not parameters.has_offset(1 - index):
+                covariance += torch.outer(center, center)
+                center = torch.zeros_like(center)
+            variances, axes = torch.linalg.eigh(covariance.double())
+            centers.append(center)
+            roots.append(axes * variances.clamp(min=0).sqrt())
+        p, variances, qt = torch.linalg.svd(roots[0].T @ roots[1])
+        kept = variances > variances[0] * _LEAST_SHARE_OF_TOP_VARIANCE
+        scales = torch.where(kept, variances.rsqrt(), 0)
+        maps = torch.stack([roots[1] @ qt.T, roots[0] @ p]) * scales
+        return cls(torch.stack(centers).numpy(), maps.float().numpy())
+
+    @property
+    def rank(self) -> int:
+        return int(self.maps[0].any(axis=0).sum())
+
+    def view(self, vectors: Tensor, side: int = 0) -> Tensor:
+        return (vectors - torch.from_numpy(self.centers[side])) @ torch.from_numpy(self.maps[side])
+
+
+def rotation(source: Tensor, target: Tensor) -> Tensor:
+    """The orthogonal matrix that takes ``source`` closest to ``target`` (Procrustes)."""
+    p, _, qt = torch.linalg.svd(source.T @ target)
+    return p @ qt

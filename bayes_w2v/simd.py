@@ -1,0 +1,139 @@
+"""Row operations for numba kernels, written with LLVM's portable vector types.
+
+numba's loop vectorizer spends more on checks and remainders than on a row of 100 numbers. These
+take C-contiguous float32 tables whose width is a multiple of ``LANES``. LLVM maps the vectors to
+whatever registers the machine has.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+LANES = 16
+_FLOAT, _INT32 = ir.FloatType(), ir.IntType(32)
+_VECTOR = ir.VectorType(_FLOAT, LANES)
+_FUSE = ("contract",)
+
+
+def padded_table(stripes: int, rows: int, columns: int) -> np.ndarray:
+    """Zeros, at least ``columns`` wide, with every row on a cache-line boundary."""
+    width = -(-columns // LANES) * LANES
+    raw = np.zeros(stripes * rows * width + LANES, np.float32)
+    skip = (-raw.ctypes.data % 64) // 4
+    return raw[skip : skip - LANES].reshape(stripes, rows, width)
+
+
+def width_token(table: np.ndarray) -> tuple[bool, ...]:
+    """A value whose type spells the table's width, so that each width gets its own code."""
+    return (True,) * (table.shape[-1] // LANES)
+
+
+class _Code:
+    """Emits loads and stores for an intrinsic's arguments, the last of which is a width token."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, args: Any) -> None:
+        self.builder = builder
+        self.vectors = signature.args[-1].count
+        self.args = [
+            context.make_array(kind)(context, builder, value).data
+            if isinstance(kind, types.Array)
+            else context.cast(builder, value, kind, types.intp)
+            for kind, value in zip(signature.args[:-1], args, strict=False)
+        ]
+
+    def item(self, array: Any, index: Any) -> Any:
+        return self.builder.load(self.builder.gep(array, [index]))
+
+    def pointers(self, table: Any, row: Any) -> list[Any]:
+        builder, intp = self.builder, cgutils.intp_t
+        first = builder.mul(builder.zext(row, intp), intp(self.vectors))
+        vectors = builder.bitcast(table, _VECTOR.as_pointer())
+        return [builder.gep(vectors, [builder.add(first, intp(k))]) for k in range(self.vectors)]
+
+    def row(self, table: Any, row: Any) -> list[Any]:
+        return [self.builder.load(pointer, align=4) for pointer in self.pointers(table, row)]
+
+    def multiply_add(self, x: Any, y: Any, total: Any) -> Any:
+        return self.builder.fadd(total, self.builder.fmul(x, y, flags=_FUSE), flags=_FUSE)
+
+    def add_into(self, pointers: list[Any], factor: Any, row: list[Any]) -> None:
+        for pointer, vector in zip(pointers, row, strict=True):
+            total = self.multiply_add(factor, vector, self.builder.load(pointer, align=4))
+            self.builder.store(total, pointer, align=4)
+
+
+@intrinsic
+def row_dots(
+    typing_context: Any, left: Any, r: Any, right: Any, columns: Any, start: Any, stop: Any,
+    dots: Any, width: Any,
+) -> Any:  # fmt: skip
+    """``dots[k] = left[r] @ right[columns[k]]`` for ``k`` in ``range(start, stop)``."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        code = _Code(context, builder, signature, args)
+        left, r, right, columns, start, stop, dots = code.args
+        add_lanes = cgutils.get_or_insert_function(
+            builder.module,
+            ir.FunctionType(_FLOAT, [_FLOAT, _VECTOR]),
+            f"llvm.vector.reduce.fadd.v{LANES}f32",
+        )
+        u = code.row(left, r)
+        with cgutils.for_range(builder, stop, start) as loop:
+            total = _VECTOR([-0.0] * LANES)
+            for x, y in zip(u, code.row(right, code.item(columns, loop.index)), strict=True):
+                total = code.multiply_add(x, y, total)
+            dot = builder.call(add_lanes, [_FLOAT(-0.0), total], fastmath=("reassoc",))
+            builder.store(dot, builder.gep(dots, [loop.index]))
+        return context.get_dummy_value()
+
+    return types.none(left, r, right, columns, start, stop, dots, width), generate
+
+
+@intrinsic
+def cross_add(
+    typing_context: Any, left: Any, left_sum: Any, r: Any, right: Any, right_sum: Any,
+    columns: Any, start: Any, stop: Any, factors: Any, width: Any,
+) -> Any:  # fmt: skip
+    """For ``k`` in ``range(start, stop)``, with ``c = columns[k]``, add ``factors[k] * right[c]``
+    to ``left_sum[r]`` and ``factors[k] * left[r]`` to ``right_sum[c]``."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        code = _Code(context, builder, signature, args)
+        left, left_sum, r, right, right_sum, columns, start, stop, factors = code.args
+        u = code.row(left, r)
+        registers = [cgutils.alloca_once_value(builder, x) for x in code.row(left_sum, r)]
+        with cgutils.for_range(builder, stop, start) as loop:
+            c, factor = code.item(columns, loop.index), code.item(factors, loop.index)
+            lane = builder.insert_element(_VECTOR(ir.Undefined), factor, _INT32(0))
+            spread = builder.shuffle_vector(lane, lane, ir.VectorType(_INT32, LANES)([0] * LANES))
+            code.add_into(registers, spread, code.row(right, c))
+            code.add_into(code.pointers(right_sum, c), spread, u)
+        for register, pointer in zip(registers, code.pointers(left_sum, r), strict=True):
+            builder.store(builder.load(register), pointer, align=4)
+        return context.get_dummy_value()
+
+    arguments = left, left_sum, r, right, right_sum, columns, start, stop, factors, width
+    return types.none(*arguments), generate
+
+
+@intrinsic
+def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """Start loading ``array[index]`` into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        at = context.cast(builder, args[1], signature.args[1], types.intp)
+        address = builder.bitcast(builder.gep(data, [at]), cgutils.voidptr_t)
+        function = cgutils.get_or_insert_function(
+            builder.module,
+            ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32]),
+            "llvm.prefetch.p0",
+        )
+        builder.call(function, [address, _INT32(0), _INT32(3), _INT32(1)])
+        return context.get_dummy_value()
+
+    return types.none(array, index), generate
