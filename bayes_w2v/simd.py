@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
+
+intrinsic: Any = extending.intrinsic  # its stubs expect callers to pass the typing context
 
 LANES = 16
 _FLOAT, _INT32 = ir.FloatType(), ir.IntType(32)

@@ -128,7 +128,7 @@ def _count_rows(
             bits = touched[block]
             touched[block] = 0
             while bits:
-                column = block * 64 + np.int64(trailing_zeros(bits))
+                column = block * 64 + np.int64(trailing_zeros(bits))  # type: ignore[call-arg]
                 bits &= bits - one
                 if column < n_words:
                     columns[size] = column

@@ -10,10 +10,10 @@ from bayes_w2v.data.counts import PairCounts
 from bayes_w2v.inference.drawn import check_size, with_draws, with_scale_of
 from bayes_w2v.inference.gaussian import Data, fit_map
 from bayes_w2v.inference.options import Options
+from bayes_w2v.isolation import seeded
 from bayes_w2v.kernels.exact import Tables
 from bayes_w2v.models.softmax import SoftmaxModel
 from bayes_w2v.results.fit import Fit
-from bayes_w2v.seeding import seeded
 
 _REFITS = 25
 
@@ -33,7 +33,9 @@ def fit_bootstrap(model: SoftmaxModel, data: Data, options: Options) -> Fit:
         options.progress.prefix = f"bootstrap {draw + 1} of {count}: "
         seed = int(rng.integers(2**31))
         with seeded(seed):
-            refit = fit_map(model, _resampled(data, rng), replace(options, seed=seed, init=None))
+            refit = fit_map(
+                model, _resampled(data, rng), replace(options, seed=seed, init=None, is_refit=True)
+            )
         for stored, table in zip(draws, refit.parameters.tables, strict=True):
             stored[draw] = table
     return with_draws(model, fit, draws)

@@ -15,12 +15,17 @@ from bayes_w2v.inference.probes import FEWEST_WORDS, replicate
 from bayes_w2v.results.calibration import Calibration, basis, context_share, effective_count
 from bayes_w2v.results.fit import Fit
 
+Refit = Callable[[Data, Options], Fit]
+
+_WORDS_FOR_ONE_SPLIT = 400
+_MOST_SPLITS = 4
+_FEWEST_COLUMNS = 64
 _PROBE_WORDS = 600
 _PROBE_DRAWS = 128
 _KNOTS = 6
 # One split gives a noisy curve, and too narrow costs more than too wide, so aim a little high.
 _COVERAGE = 0.91
-_MOST_GROWTH_PER_DOUBLING = 1.2
+_SOFTNESS = 0.03
 _STIFFNESS = 3.0
 
 
@@ -38,98 +43,102 @@ def halves(data: Data, rng: np.random.Generator) -> tuple[Data, Data]:
     return data.with_text(first), data.with_text(second)
 
 
-def calibrate(
-    refit: Callable[[Data, Options], Fit], data: Data, options: Options
-) -> Calibration | None:
+def calibrate(refit: Refit, data: Data, options: Options) -> Calibration | None:
     """Refit two halves and two quarters from scratch; ``None`` if the data is too small.
 
     The halves show the widening that intervals need at half the size. The quarters show how it
-    grows with size, which carries it on to the whole.
+    grows with size, which carries it on to the whole. A small vocabulary gives few probes, so it
+    is split several times.
     """
     rng = np.random.default_rng([options.seed, 2])
     data = divisible(data)
-    parts: list[tuple[Data, Data]] = []
-    source = data
-    for _ in range(2):
-        if not _enough_words(source):
-            return None
-        parts.append(halves(source, rng))
-        source = max(
-            parts[-1], key=lambda part: part.text.n_units if isinstance(part, Corpus) else 0
-        )
-    if not all(_enough_words(part) for pair in parts for part in pair):
+    if _usable_words(data) < FEWEST_WORDS:
         return None
-
     tables = []
-    for depth, pair in enumerate(parts, 1):
-        fits = []
-        for number, part in enumerate(pair, 1):
-            options.progress.prefix = (
-                f"calibrating, {'half' if depth == 1 else 'quarter'} {number}: "
+    for _ in range(int(np.clip(_WORDS_FOR_ONE_SPLIT // _usable_words(data), 1, _MOST_SPLITS))):
+        source = data
+        for depth in (1, 2):
+            parts = halves(source, rng)
+            if min(map(_usable_words, parts)) < FEWEST_WORDS:
+                return None
+            first, second = (
+                refit(part, _part_options(options, part, depth, rng)) for part in parts
             )
-            # Fewer pairs leave less unseen mass, so fewer columns keep the same sampling noise.
-            columns = max(options.columns >> depth, min(options.columns, 64))
-            exact = options.columns >= data.shape[1]
-            part_options = replace(
-                options,
-                seed=int(rng.integers(2**31)),
-                columns=options.columns if exact else columns,
-                draws=min(options.draws or _PROBE_DRAWS, _PROBE_DRAWS),
-                init=None,
-                report_elbo=False,
-            )
-            fits.append(refit(part, part_options))
-        tables.append(replicate((fits[0], fits[1]), _PROBE_WORDS, rng).assign(depth=depth))
-    if any("z" not in table for table in tables):
+            tables.append(replicate((first, second), _PROBE_WORDS, rng).assign(depth=depth))
+            del first, second
+            source = max(parts, key=lambda p: p.text.n_units if isinstance(p, Corpus) else 0)
+    if any(table.empty for table in tables):
         return None
     return _curves(pd.concat(tables), data.text.unit if isinstance(data, Corpus) else "pair")
 
 
-def _enough_words(data: Data) -> bool:
-    return np.count_nonzero(data.word_counts >= 3) >= FEWEST_WORDS
+def _usable_words(data: Data) -> int:
+    return int(np.count_nonzero(data.word_counts >= 3))
+
+
+def _part_options(options: Options, part: Data, depth: int, rng: np.random.Generator) -> Options:
+    options.progress.prefix = f"calibrating on a {'half' if depth == 1 else 'quarter'}: "
+    columns = options.columns
+    if columns < part.shape[1]:
+        # Fewer pairs leave less unseen mass, so fewer columns keep the same sampling noise.
+        columns = max(columns >> depth, min(columns, _FEWEST_COLUMNS))
+    return replace(
+        options,
+        seed=int(rng.integers(2**31)),
+        columns=columns,
+        draws=min(options.draws or _PROBE_DRAWS, _PROBE_DRAWS),
+        init=None,
+        is_refit=True,
+    )
 
 
 def _curves(probes: pd.DataFrame, unit: str) -> Calibration:
+    depth = probes["depth"].to_numpy()
     counts = np.sqrt(
         [probes[f"{k}_count_a"] * probes[f"{k}_count_b"].astype(float) for k in ("first", "second")]
     )
     effective = effective_count(counts)
-    low, high = np.quantile(effective, [0.02, 0.99])
-    # The whole has twice the counts of a half, so the last knot continues the curve's trend.
-    high = 2 * max(high, 2 * low)
+    low, high = np.quantile(effective, [0.01, 0.99])
+    high = max(high, 2 * low)
     knots = np.geomspace(low, high, int(np.clip(np.log(high / low), 2, _KNOTS)))
     is_cosine = (probes["statistic"] == "cosine").to_numpy()
     closeness = ((probes["value_a"] + probes["value_b"]) / 2).clip(0, 1).to_numpy()
     features = basis(knots, effective, np.where(is_cosine, closeness, context_share(counts)))
-    needed = np.log(np.abs(probes["z"].to_numpy()) / ndtri(0.5 + _COVERAGE / 2) + 1e-9)
-    depth = probes["depth"].to_numpy()
+    z = probes["z"].to_numpy()
     vectors, pairs = (
-        _quantile_curves(features[rows], depth[rows], needed[rows])
-        for rows in (is_cosine, ~is_cosine)
+        quantile_curves(features[rows], depth[rows], z[rows]) for rows in (is_cosine, ~is_cosine)
     )
     return Calibration(knots, vectors, pairs, unit)
 
 
-def _quantile_curves(features: np.ndarray, depth: np.ndarray, needed: np.ndarray) -> np.ndarray:
-    """Smooth quantile regression of the log factor, carried to depth 0, the whole data."""
+def quantile_curves(features: np.ndarray, depth: np.ndarray, z: np.ndarray) -> np.ndarray:
+    """The log factors (2, knots) that would make ``z`` standard at depth 0, the whole data.
+
+    This is a smooth quantile regression. Each halving, or ``depth``, lowers the log factor by an
+    amount that may rise with the count: the spread of frequent words falls more slowly with more
+    text than the posterior's does.
+    """
     from scipy.optimize import minimize  # slow to import, and MAP fits never need it
 
     knots = features.shape[1] // 2
-    design = np.column_stack([features, -depth])
+    # Summing the hats from the top makes each weight a rise in the growth, from its knot upward.
+    rises = np.cumsum((features[:, :knots] + features[:, knots:])[:, ::-1], axis=1)
+    design = np.column_stack([features, -depth[:, None] * rises])
+    needed = np.log(np.abs(z) / ndtri(0.5 + _COVERAGE / 2) + 1e-9)
     bends = np.diff(np.eye(knots), 2, axis=0)
     # Each curve should be smooth, and the two should run alike where few probes tell them apart.
     gaps = np.hstack([np.eye(knots), -np.eye(knots)])
     rough = np.vstack([np.kron(np.eye(2), bends), np.diff(gaps, axis=0), 0.3 * gaps])
-    rough = np.pad(rough, ((0, 0), (0, 1)))
+    rough = np.pad(rough, ((0, 0), (0, knots)))
     penalty = _STIFFNESS * rough.T @ rough
-    softness = 0.03
+    penalty[-knots:, -knots:] += _STIFFNESS * np.eye(knots)
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        excess = (needed - design @ weights) / softness
-        pinball = softness * (np.logaddexp(0, excess) - (1 - _COVERAGE) * excess).sum()
+        excess = (needed - design @ weights) / _SOFTNESS
+        pinball = _SOFTNESS * (np.logaddexp(0, excess) - (1 - _COVERAGE) * excess).sum()
         slope = design.T @ (1 - _COVERAGE - expit(excess))
         return pinball + weights @ penalty @ weights, slope + 2 * penalty @ weights
 
-    bounds = [(-3.0, 5.0)] * (2 * knots) + [(0.0, np.log(_MOST_GROWTH_PER_DOUBLING))]
+    bounds = [(-3.0, 5.0)] * (2 * knots) + [(0.0, np.log(2) / 2)] * knots
     result = minimize(loss, np.zeros(design.shape[1]), jac=True, method="L-BFGS-B", bounds=bounds)
-    return result.x[:-1].reshape(2, knots)
+    return result.x[:-knots].reshape(2, knots)

@@ -24,8 +24,8 @@ def check_size(model: SoftmaxModel, shape: tuple[int, int], draws: int) -> None:
     if (numbers := draws * sum(shape) * model.dim) > MOST_NUMBERS:
         raise ValueError(
             f"{draws} draws of all vectors would take {numbers * 4e-9:.1f} GB, and the limit is "
-            f"{MOST_NUMBERS * 4e-9:.0f} GB. Lower draws= or dim, raise min_count, or use the default "
-            "method and guide, which store no draws."
+            f"{MOST_NUMBERS * 4e-9:.0f} GB. Lower draws= or dim, raise min_count, or use the "
+            "default method and guide, which store no draws."
         )
 
 

@@ -18,10 +18,10 @@ from bayes_w2v.inference.gaussian import Data, fit_laplace, fit_map, fit_variati
 from bayes_w2v.inference.nuts import fit_nuts
 from bayes_w2v.inference.options import FAMILIES, Options
 from bayes_w2v.inference.progress import Progress
+from bayes_w2v.isolation import seeded
 from bayes_w2v.models.priors import Flat
 from bayes_w2v.models.softmax import SoftmaxModel
 from bayes_w2v.results.fit import Fit
-from bayes_w2v.seeding import seeded
 
 _METHODS = {
     "map": fit_map,
@@ -46,7 +46,7 @@ def fit(
     draws: int | None = None,
     chains: int = 2,
     learning_rate: float = 0.1,
-    columns: int = 256,
+    columns: int = 192,
 ) -> Fit:
     """Fit a model to a corpus or to pair counts.
 
@@ -62,7 +62,8 @@ def fit(
         guide: For ``"vi"``: ``"full"`` (a covariance matrix per word), ``"meanfield"``, the name of
             a Pyro autoguide, or a function from the model to a guide.
         draws: Behind each estimate; per chain for NUTS, and refits for the bootstrap.
-        columns: How many unseen cells a step samples for the average word.
+        columns: How many unseen cells an early step samples for the average word. The last
+            steps take 2.5 times as many.
 
     Raises:
         DivergenceError: If the fit runs away. Lower ``learning_rate``.

@@ -1,7 +1,6 @@
 """MAP, and the two methods that put a Gaussian around each vector: Laplace and variational."""
 
 from collections.abc import Callable
-
 from typing import Any
 
 import numpy as np
@@ -39,7 +38,7 @@ def fit_variational(model: SoftmaxModel, data: Data, options: Options) -> Fit:
     run = Run(model, data, options)
     history = run.descend(str(options.guide))
     elbo = {}
-    if options.report_elbo:
+    if not options.is_refit:
         loss = Trace_ELBO(max_plate_nesting=1)
         # Draws come in mirrored pairs, so a pair is one independent estimate.
         run.guide.drop_mirrored()

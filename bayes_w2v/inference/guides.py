@@ -161,7 +161,7 @@ class TableGuide:
             values = {**self.own_values(), name: at.requires_grad_()}
             trace = poutine.trace(poutine.condition(self.model.prior, values))
             sites = trace.get_trace(name, plates(self._counts)[side], self.model.dim)
-        return torch.autograd.grad(sites.log_prob_sum(), at)[0]
+        return torch.autograd.grad(torch.as_tensor(sites.log_prob_sum()), at)[0]
 
     def _autoguide(self, kind: Any, start: Any) -> Any:
         if hasattr(self.model.prior, "precision"):

@@ -21,7 +21,8 @@ from bayes_w2v.results.fit import Fit
 _MOST_PARAMETERS = 20_000
 _MOST_CELLS = 1_000_000
 _DRAWS, _WARM_UP = 300, 200
-_TREE_DEPTH = 8
+# Rotations are flat directions, along which a path would run on long after all else has mixed.
+_TREE_DEPTH = 6
 _PROBES = 100
 _WORST_R_HAT = 1.1
 
@@ -31,9 +32,9 @@ def fit_nuts(model: SoftmaxModel, data: Data, options: Options) -> Fit:
     shape, draws = data.shape, options.draws or _DRAWS
     if sum(shape) * model.dim > _MOST_PARAMETERS or shape[0] * shape[1] > _MOST_CELLS:
         raise ValueError(
-            f"NUTS takes at most {_MOST_PARAMETERS:,} coordinates and {_MOST_CELLS:,} cells, and this "
-            f"problem has {sum(shape) * model.dim:,} and {shape[0] * shape[1]:,}. Lower dim, shorten "
-            "the vocabulary, or use method='vi'."
+            f"NUTS takes at most {_MOST_PARAMETERS:,} coordinates and {_MOST_CELLS:,} cells, and "
+            f"this problem has {sum(shape) * model.dim:,} and {shape[0] * shape[1]:,}. Lower dim, "
+            "shorten the vocabulary, or use method='vi'."
         )
     counts = data.counts() if isinstance(data, Corpus) else data
     fit = fit_map(model, counts, replace(options, steps=None))

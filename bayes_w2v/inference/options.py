@@ -26,7 +26,7 @@ class Options:
     chains: int
     init: Fit | None
     progress: Progress
-    report_elbo: bool = True
+    is_refit: bool = False  # one of many, of which only the estimates are used
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, METHODS)

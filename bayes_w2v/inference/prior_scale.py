@@ -16,7 +16,7 @@ _FEWEST_PAIRS = 50
 # precision: by a factor of 1.1 to 1.7 against grids on 0.2 to 17 million tokens.
 _SHORTFALL = 1.35
 _LARGEST_MOVE = 2.0
-_PRECISIONS = 0.1, 400.0
+_PRECISIONS = 0.1, 1e4
 
 
 def hold_out(corpus: Corpus, tiles: Tiles, rng: np.random.Generator) -> Tiles | None:

@@ -22,5 +22,5 @@ class Progress:
         self._bar.close()
 
 
-class _Bar(tqdm):  # type: ignore[type-arg]
+class _Bar(tqdm):
     monitor_interval = 0  # or tqdm leaves a thread behind

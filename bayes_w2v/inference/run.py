@@ -16,16 +16,18 @@ from bayes_w2v.inference.adam import FusedAdam
 from bayes_w2v.inference.guides import TableGuide
 from bayes_w2v.inference.options import Options
 from bayes_w2v.inference.start import starting_tables
+from bayes_w2v.isolation import torch_threads
 from bayes_w2v.kernels.exact import Tables
 from bayes_w2v.kernels.tiles import Tiles
 from bayes_w2v.models.priors import STARTING_SCALE, Normal
 from bayes_w2v.models.sampled_counts import SampledCounts
 from bayes_w2v.models.softmax import BIAS_SCALE, SoftmaxModel, bias_center
 
-_FEWEST_STEPS, _MOST_STEPS = 22, 300
+_FEWEST_STEPS, _MOST_REFIT_STEPS, _MOST_STEPS = 22, 80, 300
 _CELLS_AT_FEWEST_STEPS = 4e6
 _WARM_UP_SHARE = 0.7
 _SEARCH_EVERY = 4
+_NUMBERS_PER_THREAD = 4_000_000
 _EVIDENCE = "the evidence"
 
 
@@ -68,7 +70,7 @@ class Run:
         self.counts = SampledCounts(
             counts, model.dim, joint=model.joint, columns=options.columns, rng=rng
         )
-        usual = _usual_steps(counts)
+        usual = min(_usual_steps(counts), _MOST_REFIT_STEPS if options.is_refit else _MOST_STEPS)
         self.steps = options.steps or usual
         self.warm_up_steps = math.ceil(min(self.steps, usual) * _WARM_UP_SHARE)
         del counts  # the tiles are half its size
@@ -83,7 +85,8 @@ class Run:
                 self.scale_source = "init"
             else:
                 self.warm_up_steps = max(self.warm_up_steps, _SEARCH_EVERY + 1)
-                held_out = corpus and prior_scale.hold_out(corpus, self.counts.tiles, rng)
+                if corpus is not None:
+                    held_out = prior_scale.hold_out(corpus, self.counts.tiles, rng)
                 self.scale_source = _EVIDENCE if held_out is None else "held-out text"
             model = replace(model, prior=Normal(scale or STARTING_SCALE))
         options.progress.stage("fitting", self.warm_up_steps + self.steps)
@@ -121,25 +124,26 @@ class Run:
         """
         counts, tables, ease = self.counts, self.tables, BIAS_SCALE**-2
         sides = counts.word_totals, counts.context_totals
-        for _ in range(2):
+        counts.set_effort(self.options.columns, haste=0.0)
+        for passes in range(1, max(self.steps // 10, 2) + 1):
             value, _ = counts.estimate(tables)
-            counts.renormalize()
+            counts.renormalize(1 / passes)
             # The normalizers have just removed the excess that all cells share.
             excess = 1 - counts.slopes[0].sum() / counts.word_totals.sum()
             for side in np.flatnonzero(self.model.has_bias):
                 bias, totals = tables[side + 2], sides[side]
                 wanted = totals + (bias_center(totals) - bias).numpy() * ease
                 predicted = np.maximum(totals - counts.slopes[side], 0) / excess
-                ratio = np.maximum(wanted + ease, ease / 2) / (predicted + ease)
+                predicted = wanted + (predicted - wanted) / passes  # a running mean of the passes
+                ratio = np.maximum(wanted + ease, ease / 2) / np.maximum(predicted + ease, ease / 2)
                 bias += torch.from_numpy(np.log(ratio))
         self._check(value)
 
     def _warm_up(self, held_out: Tiles | None) -> None:
         counts = self.counts
-        counts.columns = max(self.options.columns / 8, 1)
+        counts.set_effort(max(self.options.columns / 4, 1), haste=1.0)
         counts.estimate(self.tables)
         counts.renormalize()
-        counts.columns = self.options.columns
         self._adam.remember(_memory(self.warm_up_steps / _WARM_UP_SHARE))
         for step in range(self.warm_up_steps):
             self._step(1.0)
@@ -160,7 +164,10 @@ class Run:
 
     def _step(self, share: float) -> dict[str, float]:
         self._adam.rate = self.options.learning_rate * share
-        SVI(self.model, self.guide, self._adam, self._loss).step(self.counts)
+        self.counts.set_effort(self.options.columns, haste=share)
+        # torch's threads spin for a while after each operation, on cores that the kernel needs.
+        with torch_threads(1 + sum(self.counts.shape) * self.model.dim // _NUMBERS_PER_THREAD):
+            SVI(self.model, self.guide, self._adam, self._loss).step(self.counts)
         if not math.isfinite(sum(self._loss.parts.values())):
             raise self.divergence()
         self.counts.renormalize(0.7 * min(2 * share, 1))
@@ -185,8 +192,7 @@ class Run:
 def _usual_steps(counts: PairCounts) -> int:
     """Small problems take more steps, which cost them little."""
     cells = counts.matrix.nnz + counts.shape[0] * min(counts.shape[1], 256)
-    steps = _FEWEST_STEPS * math.sqrt(_CELLS_AT_FEWEST_STEPS / cells)
-    return int(np.clip(steps, _FEWEST_STEPS, _MOST_STEPS))
+    return int(_FEWEST_STEPS * math.sqrt(max(_CELLS_AT_FEWEST_STEPS / cells, 1)))
 
 
 def _memory(steps: float) -> float:

@@ -30,9 +30,9 @@ def starting_tables(model: SoftmaxModel, counts: SampledCounts, init: Fit | None
     for side, earlier in enumerate(init.parameters.sides):
         places = np.array([earlier.places.get(name, -1) for name in counts.names[side]])
         known = places >= 0
-        vectors[side][known] = torch.from_numpy(earlier.vectors[places[known]])
+        vectors[side].numpy()[known] = earlier.vectors[places[known]]
         if earlier.has_bias and model.has_bias[side]:
-            biases[side][known] = torch.from_numpy(earlier.bias[places[known]])
+            biases[side].numpy()[known] = earlier.bias[places[known]]
     return Tables(*vectors, *biases)
 
 

@@ -1,8 +1,8 @@
 """The Poisson likelihood of a count matrix and its gradients, in one sweep.
 
 Cell ``(w, c)`` has the log rate ``left[w] @ right[c] + row_offset[w] + column_offset[c]``. Seen
-cells are summed exactly. Each row draws its own sample of the unseen ones, weighted by inverse
-chance, so that the value and the gradients are unbiased.
+cells are summed, and each row draws a sample of its unseen ones. Whatever is sampled is weighted
+by its inverse chance, so the value and the gradients are unbiased.
 """
 
 import numpy as np
@@ -13,7 +13,10 @@ from bayes_w2v.kernels.exact import Tables
 from bayes_w2v.kernels.tiles import Tiles
 from bayes_w2v.simd import cross_add, row_dots, width_token
 
-_BATCH = 64
+_BATCH = 128
+_ROWS_PER_DRAW = 8
+_HEAVIEST_WEIGHT = 12
+_LOTS = 1 << 12
 _SLOTS_PER_COLUMN = 8
 _COLUMN_POWER = 0.7
 _ROW_POWER = 0.5
@@ -29,7 +32,8 @@ class SampledPoisson:
 
     def __init__(self, tiles: Tiles, width: int) -> None:
         self.tiles, self.width = tiles, width
-        self._row_shares = _shares(tiles.row_totals, _ROW_POWER)
+        # Neighboring rows with one stride and one start find each other's columns in the cache.
+        self._row_shares = 2 ** (np.round(4 * np.log2(_shares(tiles.row_totals, _ROW_POWER))) / 4)
         slots = np.ceil(_shares(tiles.column_totals, _COLUMN_POWER) * _SLOTS_PER_COLUMN)
         owned = tiles.striped(slots.astype(np.int64))
         self._slots = np.repeat(np.indices(owned.shape)[1].ravel(), owned.ravel()).astype(np.uint16)
@@ -43,10 +47,12 @@ class SampledPoisson:
         columns: float,
         rng: np.random.Generator,
         center: np.ndarray | None = None,
+        light: float = 0.0,
     ) -> tuple[float, Tables]:
         """The value and its gradients, from about ``columns`` unseen cells a row.
 
         ``center`` is subtracted from each row of the right table, and treated as a constant.
+        A seen cell lighter than ``light`` is taken with the chance ``count / light``.
         """
         tiles, width = self.tiles, self.width
         left, right, row_offset, column_offset = (table.detach().numpy() for table in tables)
@@ -57,10 +63,11 @@ class SampledPoisson:
         left_table[..., width], left_table[..., width + 1] = tiles.striped(row_offset), 1
         right_table[..., width], right_table[..., width + 1] = 1, tiles.striped(column_offset)
         values = np.zeros((tiles.stripes, tiles.stripes))
+        starts = rng.random((*values.shape, tiles.height(0) // _ROWS_PER_DRAW + 1))
         tiles.sweep(
             _sweep, tiles.values, self._slots, self._first_slot, self._slot_share, self._widths,
-            self._strides(columns), rng.random(tiles.bounds.shape, np.float32), *scratch,
-            values, width_token(left_table),
+            self._strides(columns), starts, np.float32(light), rng.random(_LOTS, np.float32),
+            *scratch, values, width_token(left_table),
         )  # fmt: skip
         slopes = (
             tiles.unpack(left_grad[..., :width], 0),
@@ -122,7 +129,9 @@ def _sweep(
     slot_share: np.ndarray,
     widths: np.ndarray,
     strides: np.ndarray,
-    uniforms: np.ndarray,
+    starts: np.ndarray,
+    light: float,
+    lots: np.ndarray,
     left: np.ndarray,
     right: np.ndarray,
     left_grad: np.ndarray,
@@ -133,9 +142,10 @@ def _sweep(
     most_slots = 0
     for j in range(len(bounds)):
         most_slots = max(most_slots, first_slot[j + 1] - first_slot[j])
-    room = right.shape[1] + most_slots + _BATCH
+    room = right.shape[1] + most_slots + 17
     queue, slopes = np.empty(room, np.uint16), np.empty(room, np.float32)
     counts, weights = np.empty(room, np.float32), np.empty(room, np.float32)
+    floor = np.float32(light / _HEAVIEST_WEIGHT + 1e-30)
     seen_in_row = np.empty(right.shape[1], np.int32)
     for i in range(start, stop):
         j = (i + diagonal) % len(bounds)
@@ -146,16 +156,23 @@ def _sweep(
         for r in range(len(u)):
             queued = np.uint64(0)
             for cell in range(np.uint64(bounds[i, j, r]), np.uint64(bounds[i, j, r + 1])):
-                queue[queued], counts[queued], weights[queued] = columns[cell], values[cell], 1
+                # The floor bounds the weight, since a light cell may still have a high rate.
+                value = values[cell]
+                weight = max(light / max(value, floor), np.float32(1))
+                queue[queued], counts[queued], weights[queued] = (
+                    columns[cell],
+                    value * weight,
+                    weight,
+                )
                 seen_in_row[columns[cell]] = r
-                queued += np.uint64(1)
+                queued += np.uint64(weight * lots[cell % np.uint64(_LOTS)] < 1)
             stride = strides[i, r]
             if stride == 0:
                 for c in range(widths[j]):
                     queue[queued], counts[queued], weights[queued] = c, 0, 1
                     queued += np.uint64(seen_in_row[c] != r)
             elif stride > 0:
-                slot = first_slot[j] + np.int64(np.float64(uniforms[i, j, r]) * stride)
+                slot = first_slot[j] + np.int64(starts[i, j, r // _ROWS_PER_DRAW] * stride)
                 while slot < first_slot[j + 1]:
                     column = slots[np.uint64(slot)]
                     queue[queued], counts[queued] = column, 0
@@ -165,7 +182,7 @@ def _sweep(
             # Cells of no weight fill the last vector, which spares the family a scalar loop.
             for k in range(queued, queued + np.uint64(16)):
                 counts[k] = weights[k] = slopes[k] = 0
-            # Short batches keep the rows in the first-level cache between the two passes.
+            # Batches keep the rows in the cache between the two passes.
             for first in range(0, np.int64(queued), _BATCH):
                 last = min(first + _BATCH, np.int64(queued))
                 row_dots(u, r, v, queue, first, last, slopes, width)

@@ -45,7 +45,7 @@ class Pairs(TorchDistribution):
         self.tables, self.word_totals, self.joint = tables, word_totals, joint
         self._batch = batch
         event = torch.Size([left.shape[-2], right.shape[-2]])
-        super().__init__(batch + (1,) if batch else batch, event, validate_args=False)
+        super().__init__(torch.Size([*batch, 1]) if batch else batch, event, validate_args=False)
 
     def _each(self) -> list[Tables]:
         if not self._batch:

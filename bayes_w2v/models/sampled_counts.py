@@ -10,14 +10,16 @@ from bayes_w2v.kernels.sampled import SampledPoisson
 from bayes_w2v.kernels.tiles import Tiles
 
 _LEAST_TOTAL = 1e-6
+_LEAST_HASTE = 0.4
+_LIGHTEST = 1.25
 
 
 class SampledCounts:
     """The softmax likelihood in Poisson form, where no normalizer couples the cells.
 
     For any number ``a``, ``-n log Z >= n a - Z exp(a) + n - n log n``, with equality at
-    ``a = log(n / Z)``. ``normalizer`` holds ``a``, one per word or, if ``joint``, one in all. It has
-    no prior; ``renormalize`` moves it toward that optimum between steps.
+    ``a = log(n / Z)``. ``normalizer`` holds ``a``, one per word or, if ``joint``, one in all.
+    It has no prior; ``renormalize`` moves it toward that optimum between steps.
     """
 
     def __init__(
@@ -35,6 +37,7 @@ class SampledCounts:
         self.names = counts.words, counts.contexts
         # These stay as they are while part of the counts is held out.
         self.word_totals, self.context_totals = self.tiles.row_totals, self.tiles.column_totals
+        self.light = 0.0
         self.log_inverse_z = np.zeros(1 if joint else self.shape[0])
         self.center = np.zeros(dim, np.float32)
         self.slopes: list[np.ndarray] = []  # observed less predicted totals, at the last estimate
@@ -49,6 +52,12 @@ class SampledCounts:
     def normalizer(self) -> np.ndarray:
         return np.log(self.totals) + self.log_inverse_z
 
+    def set_effort(self, columns: float, haste: float) -> None:
+        """Large steps (``haste`` near 1) can bear noise, so they sample less than the last ones."""
+        self.columns = columns / max(haste, _LEAST_HASTE)
+        typical = min(self.word_totals.sum() / len(self.tiles.values), 2.0)
+        self.light = 0.0 if self.columns >= self.shape[1] else _LIGHTEST * typical * haste
+
     def estimate(self, tables: Tables) -> tuple[float, Tables]:
         """An unbiased estimate of the log-likelihood and of its gradients."""
         if not self.joint:
@@ -57,7 +66,7 @@ class SampledCounts:
             self.center = (self._shares @ tables.right.detach().float()).numpy()
         offset = tables.row_offset + torch.from_numpy(self.normalizer)
         value, slopes = self.kernel(
-            tables._replace(row_offset=offset), self.columns, self.rng, self.center
+            tables._replace(row_offset=offset), self.columns, self.rng, self.center, self.light
         )
         self.slopes = [slope.numpy().astype(np.float64) for slope in slopes[2:]]
         totals = self.totals

@@ -12,10 +12,10 @@ from torch import Tensor
 
 from bayes_w2v.checks import check_integer
 from bayes_w2v.data.counts import PairCounts
+from bayes_w2v.isolation import seeded
 from bayes_w2v.kernels.exact import Tables, softmax_
 from bayes_w2v.models.pairs import Counts, Pairs, draw_pairs, observation
 from bayes_w2v.models.priors import Normal, Prior
-from bayes_w2v.seeding import seeded
 
 BIAS_SCALE = 3.0
 VECTOR_SITES = ("word_vectors", "context_vectors")

@@ -58,4 +58,4 @@ class Calibration:
         return pd.DataFrame(columns, pd.Index(self.knots.round().astype(int), name="count"))
 
     def __repr__(self) -> str:
-        return f"Widening of intervals, from refits on halves of the {self.unit}s:\n{self.table.round(2)}"
+        return f"Widening, from refits on halves of the {self.unit}s:\n{self.table.round(2)}"

@@ -43,7 +43,7 @@ def analogies(words: list[str], units: np.ndarray, questions: Any) -> pd.Series:
     return _result(correct / known.sum(), known)
 
 
-def _result(score: float, known: np.ndarray) -> pd.Series:
+def _result(score: float, known: Any) -> pd.Series:
     return pd.Series({"score": score, "used": known.sum(), "skipped": (~known).sum()})
 
 

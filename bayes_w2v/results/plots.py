@@ -69,7 +69,7 @@ class Plots:
         _, spreads, directions = np.linalg.svd(centered, full_matrices=False)
         points, shares = centered @ directions[:2].T, spreads**2 / (spreads**2).sum()
         ax = axes(ax, 5)
-        ax.scatter(*points.T, s=14, color=COLORS[0], zorder=3)
+        ax.scatter(points[:, 0], points[:, 1], s=14, color=COLORS[0], zorder=3)
         radius = np.sqrt(-2 * np.log1p(-check_share("level", level)))
         for place, point in zip(places[:, None], points, strict=True):
             if fit.posterior is not None:

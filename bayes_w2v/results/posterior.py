@@ -79,7 +79,7 @@ class GaussianPosterior:
         distinct, back = np.unique(rows, return_inverse=True)
         precision, following = self.precision(side, distinct)
         dim = precision.shape[1]
-        normal = torch.empty(len(distinct), self.draws // 2, dim + 1)
+        normal = torch.empty(len(distinct), self.draws // 2, dim + 1, dtype=torch.float32)
         for row, out in zip(distinct.tolist(), normal, strict=True):
             key = np.random.SeedSequence([self.seed, side, row]).generate_state(1)[0]
             out.normal_(generator=torch.Generator().manual_seed(int(key)))

@@ -98,7 +98,7 @@ def most_similar(
     asked = np.concatenate([positive, negative])
     if not len(asked):
         raise ValueError("most_similar needs at least one word")
-    signs = torch.cat([torch.ones(len(positive)), -torch.ones(len(negative))])
+    signs = torch.cat([torch.ones(len(positive)), -torch.ones(len(negative))]).float()
     units = torch.from_numpy(fit.unit_vectors)
     cosines = units @ normalize(signs @ units[asked], dim=0)
     # A word with no pairs has only the prior's vector, whose direction is noise.
@@ -141,7 +141,7 @@ def _pair_statistic(
     return logits[which].numpy(), raw, _stretch(fit, "pairs", counts, context_share(counts))
 
 
-def _stretch(fit: Fit, kind: str, counts: np.ndarray, mix: np.ndarray) -> Any:
+def _stretch(fit: Fit, kind: str, counts: np.ndarray, mix: Any) -> Any:
     if fit.calibration is None:
         return 1.0
     return fit.calibration.stretch(kind, effective_count(counts), np.clip(mix, 0, 1))

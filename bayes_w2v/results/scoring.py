@@ -21,8 +21,8 @@ def test_counts(fit: Fit, test: Corpus | PairCounts) -> sparse.csr_matrix:
     if not isinstance(test, Corpus | PairCounts):
         raise TypeError(f"test must be a Corpus or PairCounts, not {type(test).__name__}")
     if isinstance(test, PairCounts) and test.corpus is not None and fit.weighting is not None:
-        if test.words != fit.words or test.weighting != fit.weighting:
-            test = test.corpus
+        alike = test.words == fit.words and test.weighting == fit.weighting
+        test = test if alike else test.corpus
     if isinstance(test, Corpus):
         test = (test.with_words(fit.words, fit.weighting) if fit.weighting else test).counts()
     matrix = test.matrix

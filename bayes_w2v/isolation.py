@@ -1,4 +1,4 @@
-"""Seeded work that leaves the user's random state and Pyro parameters as they were."""
+"""Contexts that leave the user's random state, Pyro parameters and torch settings as they were."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,3 +18,13 @@ def seeded(seed: int) -> Iterator[None]:
             yield
         finally:
             torch.set_default_dtype(dtype)
+
+
+@contextmanager
+def torch_threads(most: int) -> Iterator[None]:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(min(most, threads))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

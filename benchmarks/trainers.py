@@ -1,0 +1,86 @@
+"""One training run, from a text file to vectors, in a process of its own.
+
+Usage: trainers.py NAME TEXT OUTPUT OPTIONS_AS_JSON. The time includes the imports.
+"""
+
+import json
+import os
+import resource
+import sys
+import time
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+
+
+def ours(text, dim=100, window=5, **options):
+    import bayes_w2v as bw
+
+    fit = bw.fit(bw.SkipGram(dim), bw.Corpus(text, window=window), progress=False, **options)
+    return fit.words, fit.vectors
+
+
+def gensim(text, dim=100, window=5, **options):
+    from gensim.models import Word2Vec
+
+    model = Word2Vec(
+        corpus_file=text, sg=1, vector_size=dim, window=window, workers=CORES, **options
+    )
+    return model.wv.index_to_key, model.wv.vectors
+
+
+def fasttext(text):
+    import fasttext
+
+    model = fasttext.train_unsupervised(text, "skipgram", minn=0, maxn=0, thread=CORES, verbose=0)
+    return model.words, model.get_input_matrix()
+
+
+def minibatch_pyro(text, batch=2**16, negatives=5, steps=10):
+    """Skip-gram with negative sampling, as it is usually written in Pyro.
+
+    It returns the seconds that one pass over the pairs would take, from a few steps.
+    """
+    import pyro
+    import pyro.distributions as dist
+    import torch
+
+    import bayes_w2v as bw
+
+    cells = bw.Corpus(text).counts().matrix.tocoo()
+    words, contexts, pairs = *map(torch.from_numpy, cells.coords), cells.data.sum()
+    labels = torch.eye(1 + negatives)[0]
+
+    def model():
+        u, v = (
+            pyro.sample(name, dist.Normal(0.0, 0.3).expand([cells.shape[0], 100]).to_event(2))
+            for name in "uv"
+        )
+        chosen = torch.randint(len(words), (batch, 1 + negatives))
+        logits = (u[words[chosen[:, :1]]] * v[contexts[chosen]]).sum(-1)
+        with pyro.poutine.scale(scale=pairs / batch):
+            pyro.sample("pairs", dist.Bernoulli(logits=logits).to_event(2), obs=labels)
+
+    guide = pyro.infer.autoguide.AutoDelta(model, pyro.infer.autoguide.init_to_sample)
+    svi = pyro.infer.SVI(model, guide, pyro.optim.Adam({"lr": 0.01}), pyro.infer.Trace_ELBO())
+    svi.step()
+    started = time.perf_counter()
+    for _ in range(steps):
+        svi.step()
+    return (time.perf_counter() - started) / steps * pairs / batch
+
+
+if __name__ == "__main__":
+    name, text, output, options = sys.argv[1:]
+    started = time.perf_counter()
+    result = globals()[name](text, **json.loads(options))
+    seconds = time.perf_counter() - started
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
+
+    import numpy as np
+
+    if isinstance(result, tuple):
+        np.savez(output, seconds=seconds, peak=peak, words=np.array(result[0]), vectors=result[1])
+    else:
+        np.savez(output, seconds=result, peak=peak)

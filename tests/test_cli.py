@@ -1,0 +1,51 @@
+import subprocess
+import sys
+
+import pytest
+
+import bayes_w2v as bw
+from bayes_w2v.cli import main
+
+
+@pytest.fixture
+def folder(tmp_path, documents, post, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "text.txt").write_text("\n".join(map(" ".join, documents)))
+    (tmp_path / "pairs.csv").write_text("cat,dog,9\ncat,rice,1\n")
+    post.save("post.w2v")
+    return tmp_path
+
+
+def test_fit_then_ask(folder, capsys):
+    assert main(["fit", "text.txt", "new.w2v", "--dim=3", "--method=map", "--subsample=0"]) == 0
+    assert main(["similar", "new.w2v", "cat", "--topn=1"]) == 0
+    assert main(["evaluate", "new.w2v", "--pairs", "pairs.csv", "--text", "text.txt"]) == 0
+    fit, printed = bw.load("new.w2v"), capsys.readouterr().out
+    assert fit.most_similar("cat")["word"][0] in printed
+    assert "NaN" not in printed
+    assert "Spearman 1.000" in printed
+    assert f"{fit.score(bw.Corpus('text.txt')):.3f} per pair" in printed
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fit text.txt post.w2v", "--overwrite"),
+        ("fit text.txt text.txt --overwrite", "the text itself"),
+        ("fit text.txt nowhere/new.w2v", "folder is missing"),
+        ("fit missing.txt new.w2v", "No such file"),
+        ("fit text.txt new.w2v --dim=0", "dim must be"),
+        ("fit text.txt new.w2v --encoding=klingon", "klingon"),
+        ("similar post.w2v caat", "Did you mean 'cat'"),
+        ("similar text.txt cat", "not a fit"),
+        ("evaluate post.w2v", "Nothing to evaluate"),
+    ],
+)
+def test_mistakes_end_in_a_message(folder, capsys, command, message):
+    assert main(command.split()) == 1
+    assert message in capsys.readouterr().err
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, bayes_w2v.cli; print({'torch', 'numpy', 'pandas'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -1,0 +1,147 @@
+"""Intervals against planted truth, against NUTS, and against independent refits."""
+
+import dataclasses
+import itertools
+
+import numpy as np
+import pyro.distributions as dist
+import pytest
+from pyro.infer import autoguide
+from scipy.special import softmax
+
+import bayes_w2v as bw
+from bayes_w2v.inference.calibrate import quantile_curves
+from bayes_w2v.results.calibration import basis
+
+
+def log_probabilities(fit):
+    words, contexts = zip(*itertools.product(fit.words, fit.contexts), strict=True)
+    return fit.probability(contexts, given=words, log=True)
+
+
+def coverage(fit, truth):
+    estimate, true = log_probabilities(fit), np.log(truth.probabilities()).ravel()
+    return np.mean((estimate.low <= true) & (true <= estimate.high))
+
+
+@pytest.fixture(scope="module")
+def truth():
+    return bw.SkipGram(3, prior=bw.priors.Normal(0.7)).simulate(30, 10_000, seed=1)
+
+
+@pytest.fixture(scope="module")
+def nuts(truth):
+    return bw.fit(bw.SkipGram(3), truth.counts, "nuts", steps=100, draws=100)
+
+
+def test_nuts_covers_the_truth_with_aligned_chains(nuts, truth):
+    assert 0.84 < coverage(nuts, truth) < 0.97
+    assert nuts.diagnostics["r_hat"].max() < 1.1
+    assert nuts.diagnostics["ess"].median() > 50
+    chains = nuts.to_arviz(words=nuts.words).posterior["raw_vector"].mean("draw").to_numpy()
+    assert np.abs(chains - nuts.vectors).max() < 0.1
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"calibrate": False, "columns": 6},
+        {"calibrate": False, "guide": "meanfield"},
+        {"calibrate": False, "guide": "AutoNormal"},
+        {"calibrate": False, "method": "laplace"},
+        {"method": "bootstrap", "steps": 60, "draws": 12},
+    ],
+    ids=repr,
+)
+def test_every_method_agrees_with_nuts(nuts, truth, options):
+    fit = bw.fit(bw.SkipGram(3), truth.counts, **options)
+    found, expected = log_probabilities(fit), log_probabilities(nuts)
+    assert np.median(found.sd / expected.sd) == pytest.approx(1, abs=0.2)
+    assert np.median(np.abs(found.value - expected.value) / expected.sd) < 0.3
+    assert 0.84 < coverage(fit, truth) < 0.97
+    pairs = fit.words[:-1], fit.words[1:]
+    ratios = fit.similarity(*pairs).sd / nuts.similarity(*pairs).sd
+    assert np.median(ratios) == pytest.approx(1, abs=0.25)
+    assert "independent pairs" in repr(fit)
+
+
+def test_elbo_equals_that_of_a_stock_guide(truth):
+    model = bw.SkipGram(3, prior=bw.priors.Normal(0.7))
+    ours, stock = (
+        bw.fit(model, truth.counts, guide=guide, calibrate=False).elbo()
+        for guide in ("meanfield", autoguide.AutoNormal)
+    )
+    assert 0 < ours.sd < 10
+    assert ours.value == pytest.approx(stock.value, abs=4 * np.hypot(ours.sd, stock.sd) + 15)
+
+
+class TooNarrow(autoguide.AutoNormal):
+    scale_constraint = dist.constraints.interval(1e-4, 0.02)
+
+    def __init__(self, model):
+        super().__init__(model, init_scale=0.01)
+
+
+def test_the_check_fails_a_guide_that_is_too_narrow(truth):
+    def mean_coverage(**options):
+        table = bw.check_calibration(bw.SkipGram(3), truth.counts, calibrate=False, **options).table
+        weighted = (table["coverage"] * table["probes"]).groupby("test").sum()
+        return weighted / table["probes"].groupby("test").sum()
+
+    assert (mean_coverage() > 0.82).all()
+    assert (mean_coverage(guide=TooNarrow, steps=150, draws=100) < 0.5).all()
+
+
+def authored_documents(authors, documents, words=60):
+    """Each author bends the shared vectors, and each document has a topic of its own."""
+    rng = np.random.default_rng(0)
+    shared = rng.normal(0, 0.8, (words, 3))
+    texts = []
+    for _ in range(authors):
+        own = shared + rng.normal(0, 0.6, shared.shape)
+        chances = softmax(rng.normal(0, 1.2, (documents, 3)) @ own.T, axis=1)
+        texts += [rng.choice(words, 15, p=topic) for topic in chances]
+    return np.array(texts), np.repeat(np.arange(authors), documents)
+
+
+def replication(texts, units, *, clustered, **options):
+    """How often fits on the odd and on the even units agree within their intervals."""
+    fits = []
+    for side in 0, 1:
+        mine = units % 2 == side
+        corpus = bw.Corpus(texts[mine], subsample=None, cluster=units[mine] if clustered else None)
+        fits.append(bw.fit(bw.SkipGram(3), corpus, seed=side, steps=80, **options))
+    pairs = np.array(list(itertools.combinations(fits[0].words, 2)))[::3].T
+    a, b = (fit.similarity(*pairs) for fit in fits)
+    return np.mean(np.abs(a.value - b.value) <= 1.645 * np.hypot(a.sd, b.sd))
+
+
+def test_cluster_restores_coverage_across_authors():
+    texts, authors = authored_documents(authors=80, documents=200)
+    assert replication(texts, authors, clustered=False) < 0.75
+    assert replication(texts, authors, clustered=True) > 0.85
+
+
+def test_calibration_sees_through_repeated_text():
+    texts = np.repeat(authored_documents(authors=120, documents=10)[0], 9, axis=0)
+    originals = np.arange(len(texts)) // 9
+    assert replication(texts, originals, clustered=True, calibrate=False) < 0.5
+    assert 0.85 < replication(texts, originals, clustered=True) < 0.98
+
+
+def test_curves_recover_a_planted_widening_and_its_growth():
+    rng = np.random.default_rng(0)
+    knots = np.geomspace(10, 1000, 4)
+    counts, depth = np.exp(rng.uniform(*np.log([10, 1000]), 20_000)), rng.integers(1, 3, 20_000)
+    factors = 2 * (counts / 10) ** 0.2 / 1.1**depth
+    features = basis(knots, counts, rng.random(20_000))
+    curves = quantile_curves(features, depth, factors * rng.normal(size=20_000))
+    np.testing.assert_allclose(np.exp(curves), [2 * (knots / 10) ** 0.2] * 2, rtol=0.12)
+
+
+def test_calibration_never_narrows(post):
+    plain = dataclasses.replace(post, calibration=None)
+    pairs = post.words[1:], post.words[:-1]
+    assert (post.similarity(*pairs).sd >= plain.similarity(*pairs).sd).all()
+    assert (post.calibration.table >= 1).all(axis=None)
