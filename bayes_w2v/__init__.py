@@ -1,5 +1,6 @@
 """word2vec as a Bayesian model, with intervals that hold on real text."""
 
+import gc
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -44,7 +45,13 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'bayes_w2v' has no attribute {name!r}")
-    module = import_module(f"bayes_w2v.{_HOMES[name]}")
+    collecting = gc.isenabled()
+    gc.disable()  # or it rescans torch's objects again and again while they load
+    try:
+        module = import_module(f"bayes_w2v.{_HOMES[name]}")
+    finally:
+        if collecting:
+            gc.enable()
     return getattr(module, name, module)
 
 

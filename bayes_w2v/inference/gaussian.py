@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pyro.infer import Trace_ELBO
 
 from bayes_w2v import __version__
 from bayes_w2v.data.corpus import Corpus
@@ -37,15 +36,7 @@ def fit_laplace(model: SoftmaxModel, data: Data, options: Options) -> Fit:
 def fit_variational(model: SoftmaxModel, data: Data, options: Options) -> Fit:
     run = Run(model, data, options)
     history = run.descend(str(options.guide))
-    elbo = {}
-    if not options.is_refit:
-        loss = Trace_ELBO(max_plate_nesting=1)
-        # Draws come in mirrored pairs, so a pair is one independent estimate.
-        run.guide.drop_mirrored()
-        elbo = elbo_estimate(
-            lambda: sum(-loss.loss(run.model, run.guide, run.counts) for _ in range(2)) / 2,
-            max(run.steps // 10, 3),
-        )
+    elbo = {} if options.is_refit else elbo_estimate(run.draw_elbo, max(run.steps // 5, 4))
     run.refit_biases()
     fit = _result(run, data, history, gaussian=True)
     fit.settings.update(guide=options.guide, **elbo)

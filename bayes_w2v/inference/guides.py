@@ -63,7 +63,7 @@ class TableGuide:
         self._own_sites = self._autoguide(autoguide.AutoNormal, start)
         for _ in range(3):
             for side in (0, 1):
-                self._deviation(side)
+                self._settle_curvature(side)
 
     def __call__(self, counts: SampledCounts) -> None:
         if self._own_sites is not None:
@@ -127,18 +127,16 @@ class TableGuide:
     @torch.no_grad()
     def _deviation(self, side: int) -> tuple[Tensor, Tensor, Tensor]:
         """A draw of the vectors and the biases about their means, and each row's entropy."""
-        mean, axes, values = self.curvature(side)
+        mean, axes, values = self._settle_curvature(side)
         totals = self.totals[side]
         scales = torch.addr(self.prior_precision(side)[:, None], totals, values).rsqrt_()
-        rows, weights = self._other_sample(1 - side)
-        self._mean_covariances[side] = axes * (weights @ scales[rows].square()) @ axes.T
-
         # Every second draw mirrors the one before, which cancels most of their noise.
         normal, self._mirrored[side] = self._mirrored[side], None
         if normal is None:
-            normal = torch.randn_like(scales)
-            self._mirrored[side] = -normal
-        noise = normal.mul_(scales) @ axes.T
+            self._mirrored[side] = normal = torch.randn_like(scales)
+            noise = (normal * scales) @ axes.T
+        else:
+            noise = normal.mul_(scales) @ -axes.T
         self.prior_precision(side, noise)
         unit_entropy = 0.5 * math.log(2 * math.pi * math.e)
         entropy = scales.log_().sum(dim=1) + len(values) * unit_entropy
@@ -147,6 +145,15 @@ class TableGuide:
         bias_scales = (totals + 0.5 + BIAS_SCALE**-2).rsqrt()
         bias_noise = torch.randn_like(totals) * bias_scales - noise @ mean
         return noise, bias_noise, entropy + bias_scales.log() + unit_entropy
+
+    def _settle_curvature(self, side: int) -> Curvature:
+        """This side's curvature. Also updates the spread that it adds to the other side's."""
+        curvature = _, axes, values = self.curvature(side)
+        rows, weights = self._other_sample(1 - side)
+        prior = self.prior_precision(side)[rows, None]
+        variances = weights @ torch.addr(prior, self.totals[side][rows], values).reciprocal_()
+        self._mean_covariances[side] = axes * variances @ axes.T
+        return curvature
 
     def _other_sample(self, side: int) -> tuple[Tensor, Tensor]:
         """Sampled rows of the other table, and the share of all pairs that each stands for."""

@@ -17,7 +17,7 @@ from bayes_w2v.inference.guides import TableGuide
 from bayes_w2v.inference.options import Options
 from bayes_w2v.inference.start import starting_tables
 from bayes_w2v.isolation import torch_threads
-from bayes_w2v.kernels.exact import Tables
+from bayes_w2v.kernels.exact import Tables, log_likelihood
 from bayes_w2v.kernels.tiles import Tiles
 from bayes_w2v.models.priors import STARTING_SCALE, Normal
 from bayes_w2v.models.sampled_counts import SampledCounts
@@ -27,6 +27,7 @@ _FEWEST_STEPS, _MOST_REFIT_STEPS, _MOST_STEPS = 22, 80, 300
 _CELLS_AT_FEWEST_STEPS = 4e6
 _WARM_UP_SHARE = 0.7
 _SEARCH_EVERY = 4
+_WITNESSES = 32
 _NUMBERS_PER_THREAD = 4_000_000
 _EVIDENCE = "the evidence"
 
@@ -73,6 +74,11 @@ class Run:
         usual = min(_usual_steps(counts), _MOST_REFIT_STEPS if options.is_refit else _MOST_STEPS)
         self.steps = options.steps or usual
         self.warm_up_steps = math.ceil(min(self.steps, usual) * _WARM_UP_SHARE)
+        totals = self.counts.word_totals
+        rows = np.searchsorted(
+            np.cumsum(totals), (np.arange(_WITNESSES) + 0.5) / _WITNESSES * totals.sum()
+        )
+        self._witnesses = rows, counts.matrix[rows].multiply(1 / totals[rows, None]).tocsr()
         del counts  # the tiles are half its size
 
         if options.init is not None:
@@ -111,10 +117,15 @@ class Run:
         if family is not None:
             self.guide.spread(family)
         parts = [self._step(1 - step / self.steps) for step in range(self.steps)]
-        if family is None:
-            self._check(max(part["log_likelihood"] for part in parts[-2:]))
+        self._check()
         self._adam.forget()
         return history_table(parts, variational=family is not None)
+
+    def draw_elbo(self) -> float:
+        """An independent, unbiased estimate of the ELBO as the guide stands."""
+        self.guide.drop_mirrored()
+        self.counts.set_effort(self.options.columns, haste=1.0)
+        return -self._loss.loss(self.model, self.guide, self.counts)
 
     def refit_biases(self) -> None:
         """Match the totals that the means predict to the data.
@@ -126,7 +137,7 @@ class Run:
         sides = counts.word_totals, counts.context_totals
         counts.set_effort(self.options.columns, haste=0.0)
         for passes in range(1, max(self.steps // 10, 2) + 1):
-            value, _ = counts.estimate(tables)
+            counts.estimate(tables)
             counts.renormalize(1 / passes)
             # The normalizers have just removed the excess that all cells share.
             excess = 1 - counts.slopes[0].sum() / counts.word_totals.sum()
@@ -137,7 +148,6 @@ class Run:
                 predicted = wanted + (predicted - wanted) / passes  # a running mean of the passes
                 ratio = np.maximum(wanted + ease, ease / 2) / np.maximum(predicted + ease, ease / 2)
                 bias += torch.from_numpy(np.log(ratio))
-        self._check(value)
 
     def _warm_up(self, held_out: Tiles | None) -> None:
         counts = self.counts
@@ -169,20 +179,23 @@ class Run:
         with torch_threads(1 + sum(self.counts.shape) * self.model.dim // _NUMBERS_PER_THREAD):
             SVI(self.model, self.guide, self._adam, self._loss).step(self.counts)
         if not math.isfinite(sum(self._loss.parts.values())):
-            raise self.divergence()
+            raise self._divergence()
         self.counts.renormalize(0.7 * min(2 * share, 1))
         self.options.progress.tick()
         return self._loss.parts
 
-    def _check(self, log_likelihood: float) -> None:
-        """A fit that predicts its own pairs clearly worse than blind guessing has run away."""
-        words, contexts = self.counts.shape
-        guessing = -math.log(contexts * (words if self.model.joint else 1))
-        finite = all(math.isfinite(table.sum()) for table in self.tables)
-        if not (finite and log_likelihood / self.counts.word_totals.sum() > guessing - 1):
-            raise self.divergence()
+    def _check(self) -> None:
+        """A fit that predicts its own pairs clearly worse than blind guessing has run away.
 
-    def divergence(self) -> DivergenceError:
+        The steps' own estimates have heavy tails, so this scores some words' pairs exactly.
+        """
+        rows, shares = self._witnesses
+        value, _ = log_likelihood(shares, self.tables.rows(rows), joint=False, gradients=False)
+        finite = all(math.isfinite(table.sum()) for table in self.tables)
+        if not (finite and value / len(rows) > -math.log(self.counts.shape[1]) - 1):
+            raise self._divergence()
+
+    def _divergence(self) -> DivergenceError:
         return DivergenceError(
             f"The fit diverged. Try a learning_rate below {self.options.learning_rate:g}, "
             "more steps, more columns, or a prior with a smaller scale."

@@ -159,11 +159,8 @@ def _sweep(
                 # The floor bounds the weight, since a light cell may still have a high rate.
                 value = values[cell]
                 weight = max(light / max(value, floor), np.float32(1))
-                queue[queued], counts[queued], weights[queued] = (
-                    columns[cell],
-                    value * weight,
-                    weight,
-                )
+                queue[queued] = columns[cell]
+                counts[queued], weights[queued] = value * weight, weight
                 seen_in_row[columns[cell]] = r
                 queued += np.uint64(weight * lots[cell % np.uint64(_LOTS)] < 1)
             stride = strides[i, r]
@@ -184,7 +181,7 @@ def _sweep(
                 counts[k] = weights[k] = slopes[k] = 0
             # Batches keep the rows in the cache between the two passes.
             for first in range(0, np.int64(queued), _BATCH):
-                last = min(first + _BATCH, np.int64(queued))
+                last = min(first + _BATCH, int(np.int64(queued)))
                 row_dots(u, r, v, queue, first, last, slopes, width)
                 total += _poisson(first, (last + 15) & -16, slopes, counts, weights)
                 cross_add(u, u_grad, r, v, v_grad, queue, first, last, slopes, width)

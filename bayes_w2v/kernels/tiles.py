@@ -10,6 +10,7 @@ from bayes_w2v.compiled import kernel, run_ranges, thread_map
 from bayes_w2v.simd import LANES, cross_add, padded_table, width_token
 
 _COLUMNS_PER_STRIPE = 4096
+_CELLS_PER_VISIT = 24
 _FEWEST_STRIPES = 8
 _SIDE_WORTH_STRIPES = 512
 
@@ -32,10 +33,8 @@ class Tiles:
         self.row_totals = counts @ np.ones(self.shape[1])
         self.column_totals = np.ones(self.shape[0]) @ counts
         self.small = max(self.shape) < _SIDE_WORTH_STRIPES
-        wanted = max(_FEWEST_STRIPES, self.shape[1] // _COLUMNS_PER_STRIPE)
-        # A power of two divides evenly among cores, and shifts stand in for division.
-        shift = 0 if self.small else wanted.bit_length() - 1
-        self.stripes = 1 << shift
+        self.stripes: int = beside.stripes if beside else 1 if self.small else _stripes(counts)
+        shift = self.stripes.bit_length() - 1
         self.bounds = np.zeros((self.stripes, self.stripes, self.height(0) + 1), np.int64)
         self.columns = np.empty(counts.nnz, np.uint16)
         self.values = np.empty(counts.nnz, np.float32)
@@ -127,6 +126,15 @@ class Tiles:
         factors = [self.striped(side.astype(np.float32)) for side in (row_factors, column_factors)]
         self.sweep(_scale, self.values, *factors, result)
         return result
+
+
+def _stripes(counts: sparse.csr_matrix) -> int:
+    """Enough for the cache, but not so many that a row has only a few cells in each tile."""
+    rows, columns = counts.shape
+    fastest = min(columns // _COLUMNS_PER_STRIPE, counts.nnz // rows // _CELLS_PER_VISIT)
+    wanted = max(fastest, _FEWEST_STRIPES, columns >> 15)  # positions are 16-bit
+    # A power of two divides evenly among cores, and shifts stand in for division.
+    return 1 << (wanted.bit_length() - 1)
 
 
 @kernel()
