@@ -12,7 +12,7 @@ import numpy as np
 from common import OUT, addresses, arguments, five_scores, report, wikipedia
 
 MAP = {"method": "map"}
-QUICK = MAP | {"steps": 7, "columns": 96}
+QUICK = MAP | {"steps": 6}
 THOROUGH = MAP | {"steps": 200}
 TUNED_GENSIM = {"epochs": 15, "negative": 15, "window": 8, "sample": 1e-4}
 

@@ -136,7 +136,7 @@ def test_curves_recover_a_planted_widening_and_its_growth():
     counts, depth = np.exp(rng.uniform(*np.log([10, 1000]), 20_000)), rng.integers(1, 3, 20_000)
     factors = 2 * (counts / 10) ** 0.2 / 1.1**depth
     features = basis(knots, counts, rng.random(20_000))
-    curves = quantile_curves(features, depth, factors * rng.normal(size=20_000))
+    curves = quantile_curves(features, depth, factors * rng.normal(size=20_000), 0.9)
     np.testing.assert_allclose(np.exp(curves), [2 * (knots / 10) ** 0.2] * 2, rtol=0.12)
 
 

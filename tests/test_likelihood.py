@@ -111,10 +111,10 @@ def test_tiles_multiply_like_scipy_with_a_part_held_out(rows, columns, seed):
     rest, part = counts.split(0.3, seed)
     tiles = Tiles(counts.matrix)
     tiles.add(Tiles(part.matrix), -1.0)
-    left, right = (table.detach().numpy() for table in tables[:2])
+    left, right = (table.detach() for table in tables[:2])
     products = tiles.multiply(tiles.values, left, right)
-    np.testing.assert_allclose(products[0], rest.matrix @ right, atol=1e-3)
-    np.testing.assert_allclose(products[1], rest.matrix.T @ left, atol=1e-3)
+    np.testing.assert_allclose(products[0], rest.matrix @ right.numpy(), atol=1e-3)
+    np.testing.assert_allclose(products[1], rest.matrix.T @ left.numpy(), atol=1e-3)
 
 
 def test_curvature_equals_the_softmax_hessian():

@@ -11,7 +11,7 @@ from bayes_w2v.data.text import Text
 from bayes_w2v.data.window import Window
 from bayes_w2v.simd import prefetch
 
-_TOKENS_PER_TASK = 200_000
+_TOKENS_PER_TASK = 60_000
 _PREFETCH_DISTANCE = 8
 
 

@@ -23,8 +23,10 @@ _FEWEST_COLUMNS = 64
 _PROBE_WORDS = 600
 _PROBE_DRAWS = 128
 _KNOTS = 6
-# One split gives a noisy curve, and too narrow costs more than too wide, so aim a little high.
-_COVERAGE = 0.91
+# What 90% intervals aim for. Splits of documents differ a good deal, most of all in how often they
+# use a word, which moves its probabilities; and too narrow costs more than too wide.
+_AIMS_FOR_DOCUMENTS = 0.91, 0.93  # statistics of vectors, and of pairs
+_AIMS_FOR_PAIRS = 0.9, 0.9
 _SOFTNESS = 0.03
 _STIFFNESS = 3.0
 
@@ -105,14 +107,18 @@ def _curves(probes: pd.DataFrame, unit: str) -> Calibration:
     closeness = ((probes["value_a"] + probes["value_b"]) / 2).clip(0, 1).to_numpy()
     features = basis(knots, effective, np.where(is_cosine, closeness, context_share(counts)))
     z = probes["z"].to_numpy()
+    aims = _AIMS_FOR_PAIRS if unit == "pair" else _AIMS_FOR_DOCUMENTS
     vectors, pairs = (
-        quantile_curves(features[rows], depth[rows], z[rows]) for rows in (is_cosine, ~is_cosine)
+        quantile_curves(features[rows], depth[rows], z[rows], aim)
+        for rows, aim in zip((is_cosine, ~is_cosine), aims, strict=True)
     )
     return Calibration(knots, vectors, pairs, unit)
 
 
-def quantile_curves(features: np.ndarray, depth: np.ndarray, z: np.ndarray) -> np.ndarray:
-    """The log factors (2, knots) that would make ``z`` standard at depth 0, the whole data.
+def quantile_curves(
+    features: np.ndarray, depth: np.ndarray, z: np.ndarray, aim: float
+) -> np.ndarray:
+    """The log factors (2, knots) under which 90% intervals on all the data hold ``aim`` of ``z``.
 
     This is a smooth quantile regression. Each halving, or ``depth``, lowers the log factor by an
     amount that may rise with the count: the spread of frequent words falls more slowly with more
@@ -124,7 +130,7 @@ def quantile_curves(features: np.ndarray, depth: np.ndarray, z: np.ndarray) -> n
     # Summing the hats from the top makes each weight a rise in the growth, from its knot upward.
     rises = np.cumsum((features[:, :knots] + features[:, knots:])[:, ::-1], axis=1)
     design = np.column_stack([features, -depth[:, None] * rises])
-    needed = np.log(np.abs(z) / ndtri(0.5 + _COVERAGE / 2) + 1e-9)
+    needed = np.log(np.abs(z) / ndtri(0.95) + 1e-9)
     bends = np.diff(np.eye(knots), 2, axis=0)
     # Each curve should be smooth, and the two should run alike where few probes tell them apart.
     gaps = np.hstack([np.eye(knots), -np.eye(knots)])
@@ -135,8 +141,8 @@ def quantile_curves(features: np.ndarray, depth: np.ndarray, z: np.ndarray) -> n
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         excess = (needed - design @ weights) / _SOFTNESS
-        pinball = _SOFTNESS * (np.logaddexp(0, excess) - (1 - _COVERAGE) * excess).sum()
-        slope = design.T @ (1 - _COVERAGE - expit(excess))
+        pinball = _SOFTNESS * (np.logaddexp(0, excess) - (1 - aim) * excess).sum()
+        slope = design.T @ (1 - aim - expit(excess))
         return pinball + weights @ penalty @ weights, slope + 2 * penalty @ weights
 
     bounds = [(-3.0, 5.0)] * (2 * knots) + [(0.0, np.log(2) / 2)] * knots

@@ -52,8 +52,7 @@ def scale_by_prediction(guide: TableGuide, train: Tiles, held_out: Tiles, *, las
     centered = words - guide.curvature(1).mean  # the context's bias follows its vector
 
     def slope(tiles: Tiles, weights: Tensor) -> float:
-        pulls = tiles.multiply(tiles.values, (centered * weights).numpy(), contexts.numpy())
-        word_pull, context_pull = map(torch.from_numpy, pulls)
+        word_pull, context_pull = tiles.multiply(tiles.values, centered * weights, contexts)
         return _dot(word_pull.mul_(weights), d_words) + _dot(context_pull, d_contexts)
 
     gap = slope(train, word_weights) - slope(held_out, known * float(size_ratio))

@@ -44,15 +44,14 @@ def _spectral_start(tiles: Tiles, dim: int, rng: np.random.Generator) -> list[Te
     for at in range(0, len(values), 1 << 20):  # a light pair is weak evidence
         values[at : at + (1 << 20)] *= np.minimum(tiles.values[at : at + (1 << 20)], 1)
 
-    def multiply(left: Tensor, right: Tensor) -> list[Tensor]:
-        return list(map(torch.from_numpy, tiles.multiply(values, left.numpy(), right.numpy())))
-
     probe = rng.standard_normal((max(tiles.shape), dim + _SPARE_DIMENSIONS), np.float32)
     left, right = (torch.from_numpy(probe[:size]) for size in tiles.shape)
     for _ in range(_PASSES):
-        left, right = map(_orthonormal, multiply(left, right))
-    left_image, right_image = multiply(left, right)
+        left, right = tiles.multiply(values, left, right)
+        left, right = _orthonormal(left), _orthonormal(right)
+    left_image, right_image = tiles.multiply(values, left, right)
     p, singular, qt = torch.linalg.svd(left.T @ left_image)
+    del left, right, values  # this is the peak of a fit's memory
     scales = singular[:dim].clamp(min=float(singular[0]) * 1e-3 + 1e-12).rsqrt()
     return [
         _shaped(left_image @ (qt.T[:, :dim] * scales), words, probe),

@@ -6,7 +6,6 @@ by its inverse chance, so the value and the gradients are unbiased.
 """
 
 import numpy as np
-import torch
 
 from bayes_w2v.compiled import kernel
 from bayes_w2v.kernels.exact import Tables
@@ -69,13 +68,13 @@ class SampledPoisson:
             self._strides(columns), starts, np.float32(light), rng.random(_LOTS, np.float32),
             *scratch, values, width_token(left_table),
         )  # fmt: skip
-        slopes = (
+        slopes = Tables(
             tiles.unpack(left_grad[..., :width], 0),
             tiles.unpack(right_grad[..., :width], 1),
             tiles.unpack(left_grad[..., width], 0),
             tiles.unpack(right_grad[..., width + 1], 1),
         )
-        return float(values.sum()), Tables(*map(torch.from_numpy, slopes))
+        return float(values.sum()), slopes
 
     def _strides(self, columns: float) -> np.ndarray:
         """The step between a row's slots; 0 takes every column, and -1 marks padding."""

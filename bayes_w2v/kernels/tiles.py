@@ -4,7 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import torch
 from scipy import sparse
+from torch import Tensor
 
 from bayes_w2v.compiled import kernel, run_ranges, thread_map
 from bayes_w2v.simd import LANES, cross_add, padded_table, width_token
@@ -84,7 +86,7 @@ class Tiles:
 
         self.each_stripe(pack_stripe)
 
-    def unpack(self, table: np.ndarray, axis: int) -> np.ndarray:
+    def unpack(self, table: np.ndarray, axis: int) -> Tensor:
         """A striped table back in its own order."""
         result = np.empty((self.shape[axis], *table.shape[2:]), table.dtype)
 
@@ -93,7 +95,7 @@ class Tiles:
             rows[:] = table[stripe, : len(rows)]
 
         self.each_stripe(unpack_stripe)
-        return result
+        return torch.from_numpy(result)
 
     def sweep(self, function: Callable[..., None], *args: Any) -> None:
         """Call ``function(start, stop, diagonal, bounds, columns, *args)`` over all tiles."""
@@ -103,16 +105,14 @@ class Tiles:
                 inline=self.small,
             )  # fmt: skip
 
-    def multiply(
-        self, values: np.ndarray, left: np.ndarray, right: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def multiply(self, values: np.ndarray, left: Tensor, right: Tensor) -> list[Tensor]:
         """``M @ right`` and ``M.T @ left`` in one sweep, where ``M`` has these cells and values."""
         width = left.shape[1]
         tables = self.scratch(width)
-        self.pack(tables[0], left)
-        self.pack(tables[1], right)
+        self.pack(tables[0], left.numpy())
+        self.pack(tables[1], right.numpy())
         self.sweep(_multiply, values, *tables, width_token(tables[0]))
-        return self.unpack(tables[2][..., :width], 0), self.unpack(tables[3][..., :width], 1)
+        return [self.unpack(tables[2 + axis][..., :width], axis) for axis in (0, 1)]
 
     def add(self, part: "Tiles", factor: float) -> None:
         """Add a multiple of ``part``, a matrix of this shape whose cells are among these."""

@@ -2,6 +2,7 @@
 
 import csv
 import math
+import unicodedata
 from collections.abc import Callable, Iterable
 from os import PathLike
 from pathlib import Path
@@ -56,7 +57,7 @@ def _places(words: list[str], rows: list[Any]) -> np.ndarray:
 def _rated_pair(fields: list[str]) -> tuple[str, str, float] | None:
     try:
         first, second, text = fields
-        rating = float(text.replace(",", "."))
+        rating = float(unicodedata.normalize("NFKC", text).replace(",", "."))
     except ValueError:
         return None
     return (first, second, rating) if math.isfinite(rating) else None
@@ -89,6 +90,7 @@ def _rows(source: Any, parse: Callable[[list[str]], Any], expected: str) -> list
 
 def _fields(lines: Iterable[str], separator: str) -> list[tuple[int, list[str]]]:
     """The filled cells of each line, without comments and section names."""
+    lines = (line.replace("\xa0", " ") for line in lines)
     cells = (next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in lines)
     rows = ([cell.strip() for cell in row if cell.strip()] for row in cells)
     return [(number, row) for number, row in enumerate(rows, 1) if row and row[0][0] not in "#:"]
