@@ -198,7 +198,7 @@ def time_calls(args, text):
     ratings, questions = args.data / "eval" / "men3000.tsv", args.data / "eval" / "analogies.txt"
     saved = OUT / "fit.w2v"
     timed("most_similar, MAP, first call", point.most_similar, "peace")
-    timed("most_similar, MAP", point.most_similar, "war")
+    timed("most_similar, MAP, 20 calls", lambda: [point.most_similar(word) for word in first[:20]])
     timed("most_similar, VI", post.most_similar, "war")
     timed("analogy, VI", post.most_similar, ["king", "woman"], "man")
     timed("1,000 similarities", post.similarity, first, second)

@@ -76,8 +76,9 @@ def test_word_and_context_keep_their_roles():
 
 
 def test_every_token_of_a_long_line_counts():
-    corpus = bw.Corpus(["filler " * 10_000 + "x y " * 50])
-    assert corpus.word_counts.tolist() == [10_000, 50, 50]
+    corpus = bw.Corpus(["x y", "filler " * 700_000 + "x y " * 50, "y x"])
+    assert corpus.word_counts.tolist() == [700_000, 52, 52]
+    assert corpus.text.lengths.tolist() == [2, 700_100, 2]
 
 
 @given(st.lists(st.text(st.sampled_from("aBéе́ßΣ'’_- \t\n\xa0.,1हि"), max_size=30), max_size=5))

@@ -7,7 +7,14 @@ import nbclient
 import nbformat
 import pytest
 
+import bayes_w2v as bw
+from bayes_w2v.isolation import seeded
+
 ROOT = Path(__file__).parents[1]
+
+
+def python_blocks(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
@@ -22,5 +29,13 @@ def test_notebook_runs_without_warnings(path, tmp_path):
 def test_readme_snippet_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)[1], names)
+    exec(python_blocks("README.md")[0], names)
     assert names["post"].similarity("army", "navy").low > 0.3
+
+
+def test_the_examples_on_the_models_page_run(corpus):
+    names = {"bw": bw, "corpus": corpus}
+    with seeded(0):
+        for block in python_blocks("docs/models.md"):
+            exec(block, names)
+    assert names["post"].sites["word_vectors_scale"] > 0

@@ -145,3 +145,10 @@ def test_calibration_never_narrows(post):
     pairs = post.words[1:], post.words[:-1]
     assert (post.similarity(*pairs).sd >= plain.similarity(*pairs).sd).all()
     assert (post.calibration.table >= 1).all(axis=None)
+
+
+def test_too_few_clusters_are_not_passed_off_as_clusters(documents):
+    corpus = bw.Corpus(documents, subsample=None, cluster=np.arange(len(documents)) % 5)
+    with pytest.warns(UserWarning, match="too few clusters"):
+        fit = bw.fit(bw.SkipGram(2), corpus, steps=5)
+    assert "calibrated across passages" in repr(fit)

@@ -112,7 +112,11 @@ class Corpus:
         }
 
     def counts(self) -> PairCounts:
-        """Count the pairs. The result is not kept, since it is many times the text's size."""
+        """Count the pairs. The result is not kept, since it is many times the text's size.
+
+        A fit counts parts of the text again, so to change counts, edit a copy of the matrix and
+        make a new ``PairCounts`` of it.
+        """
         matrix = count_pairs(self.text, self._lookup, self.weighting.keep, self.weighting.window)
         counts = PairCounts(matrix, self.words)
         counts.corpus = self

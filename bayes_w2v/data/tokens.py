@@ -5,6 +5,7 @@ tokenizer's pattern, once each, however often they occur.
 """
 
 import unicodedata
+from array import array
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -63,7 +64,8 @@ def encode(
     documents: Iterable[Any], tokenizer: Tokenizer | None
 ) -> tuple[list[str], np.ndarray, np.ndarray]:
     """The distinct words, all tokens as ids into them, and the length of each document."""
-    batches = list(thread_map(_encode_batch, _batches(documents, tokenizer)))
+    first_parts = array("q")
+    batches = list(thread_map(_encode_batch, _batches(_parts(documents, tokenizer, first_parts))))
     numbering: dict[str, int] = {}
     for is_text in (True, False):
         alike = [batch for batch in batches if batch.is_text == is_text]
@@ -73,18 +75,34 @@ def encode(
     tokens = np.concatenate([np.zeros(0, np.int32), *(batch.ids for batch in batches)])
     batches.clear()
     pa.default_memory_pool().release_unused()
-    return list(numbering), tokens, lengths
+    return list(numbering), tokens, np.add.reduceat(lengths, np.array(first_parts))
 
 
-def _batches(documents: Iterable[Any], tokenizer: Tokenizer | None) -> Iterator[list[Any]]:
+def _parts(
+    documents: Iterable[Any], tokenizer: Tokenizer | None, first_parts: "array[int]"
+) -> Iterator[Any]:
+    """Token lists and texts, long ones cut at spaces. Notes where each document starts."""
+    count = 0
+    for document in documents:
+        first_parts.append(count)
+        count += 1
+        if not isinstance(document, str):
+            yield list(map(str, document))
+        elif tokenizer is not None:
+            yield _apply(tokenizer, document)
+        else:
+            start = 0
+            while (cut := document.find(" ", start + _CHARACTERS_PER_BATCH)) >= 0:
+                yield document[start:cut]
+                start, count = cut, count + 1
+            yield document[start:]
+
+
+def _batches(documents: Iterable[Any]) -> Iterator[list[Any]]:
     """Runs of documents that are all text or all token lists."""
     batch: list[Any] = []
     room = 0
     for document in documents:
-        if not isinstance(document, str):
-            document = list(map(str, document))
-        elif tokenizer is not None:
-            document = _apply(tokenizer, document)
         is_text = isinstance(document, str)
         if room <= 0 or is_text != isinstance(batch[0], str):
             if batch:

@@ -34,7 +34,10 @@ _STIFFNESS = 3.0
 def divisible(data: Data) -> Data:
     """The corpus behind ``data``, in passages if it has few documents; or else the bare counts."""
     corpus = data if isinstance(data, Corpus) else data.corpus
-    return data if corpus is None else corpus.with_text(corpus.text.divisible())
+    if corpus is None:
+        return data
+    # Whoever names clusters wants intervals across them, and must hear if there are too few.
+    return corpus.with_text(corpus.text.divisible(warn=corpus.text.unit == "cluster"))
 
 
 def halves(data: Data, rng: np.random.Generator) -> tuple[Data, Data]:

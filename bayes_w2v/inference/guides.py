@@ -17,6 +17,7 @@ from bayes_w2v.models.sampled_counts import SampledCounts
 from bayes_w2v.models.softmax import BIAS_SCALE, BIAS_SITES, VECTOR_SITES, SoftmaxModel, plates
 
 _LEAST_PRECISION = 0.05
+_TABLE_SITES = (*VECTOR_SITES, "words", "contexts")
 
 
 class Curvature(NamedTuple):
@@ -53,7 +54,6 @@ class TableGuide:
         self._mean_covariances = [torch.zeros(model.dim, model.dim) for _ in range(2)]
         self._counts = counts
         self._samples = [frequency_sample(totals.numpy()) for totals in self.totals]
-        self._mirrored: list[Tensor | None] = [None, None]
         self._own_sites = self._autoguide(autoguide.AutoDelta, autoguide.init_to_median)
 
     def spread(self, family: str) -> None:
@@ -81,10 +81,6 @@ class TableGuide:
                 pyro.sample(VECTOR_SITES[side], _Draw(vectors, -entropy.double(), event_dim=1))
                 if self.model.has_bias[side]:
                     pyro.sample(BIAS_SITES[side], _Draw(bias))
-
-    def drop_mirrored(self) -> None:
-        """Make the next draw a fresh one."""
-        self._mirrored = [None, None]
 
     def settle_prior_precisions(self) -> None:
         """Estimate the prior's curvature close to the means, as a Laplace approximation needs."""
@@ -130,13 +126,7 @@ class TableGuide:
         mean, axes, values = self._settle_curvature(side)
         totals = self.totals[side]
         scales = torch.addr(self.prior_precision(side)[:, None], totals, values).rsqrt_()
-        # Every second draw mirrors the one before, which cancels most of their noise.
-        normal, self._mirrored[side] = self._mirrored[side], None
-        if normal is None:
-            self._mirrored[side] = normal = torch.randn_like(scales)
-            noise = (normal * scales) @ axes.T
-        else:
-            noise = normal.mul_(scales) @ -axes.T
+        noise = torch.randn_like(scales).mul_(scales) @ axes.T
         self.prior_precision(side, noise)
         unit_entropy = 0.5 * math.log(2 * math.pi * math.e)
         entropy = scales.log_().sum(dim=1) + len(values) * unit_entropy
@@ -184,9 +174,6 @@ class TableGuide:
         guide = kind(own, init_loc_fn=start)
         guide()
         return guide
-
-
-_TABLE_SITES = (*VECTOR_SITES, "words", "contexts")
 
 
 class _Draw(Delta):

@@ -123,7 +123,6 @@ class Run:
 
     def draw_elbo(self) -> float:
         """An independent, unbiased estimate of the ELBO as the guide stands."""
-        self.guide.drop_mirrored()
         self.counts.set_effort(self.options.columns, haste=1.0)
         return -self._loss.loss(self.model, self.guide, self.counts)
 

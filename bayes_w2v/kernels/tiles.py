@@ -227,8 +227,9 @@ def _add(
     for i in range(start, stop):
         j = (i + diagonal) % len(bounds)
         for r in range(bounds.shape[2] - 1):
-            cell = bounds[i, j, r]
+            cell, end = bounds[i, j, r], bounds[i, j, r + 1]
             for other in range(part_bounds[i, j, r], part_bounds[i, j, r + 1]):
-                while columns[cell] < part_columns[other]:
+                while cell < end and columns[cell] < part_columns[other]:
                     cell += 1
-                values[cell] = max(values[cell] + factor * part_values[other], 0)
+                if cell < end and columns[cell] == part_columns[other]:
+                    values[cell] = max(values[cell] + factor * part_values[other], 0)
