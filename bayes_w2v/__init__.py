@@ -1,6 +1,7 @@
 """word2vec as a Bayesian model, with intervals that hold on real text."""
 
 import gc
+import warnings
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -48,6 +49,9 @@ def __getattr__(name: str) -> Any:
     collecting = gc.isenabled()
     gc.disable()  # or it rescans torch's objects again and again while they load
     try:
+        with warnings.catch_warnings():  # Pyro imports this, and it warns in a plain notebook
+            warnings.filterwarnings("ignore", "IProgress not found")
+            import_module("tqdm.auto")
         module = import_module(f"bayes_w2v.{_HOMES[name]}")
     finally:
         if collecting:
