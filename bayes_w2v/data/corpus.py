@@ -169,6 +169,18 @@ class Corpus:
         return f"Corpus({', '.join(parts)})"
 
 
+Data = Corpus | PairCounts
+
+
+def counts_of(data: Data) -> PairCounts:
+    return data.counts() if isinstance(data, Corpus) else data
+
+
+def corpus_of(data: Data) -> Corpus | None:
+    """The text behind the data; a bare matrix has none."""
+    return data if isinstance(data, Corpus) else data.corpus
+
+
 def _check_tokens(types: list[str], lengths: np.ndarray) -> None:
     if not lengths.any():
         raise ValueError("The corpus is empty: the source holds no words")

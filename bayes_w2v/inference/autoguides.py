@@ -10,10 +10,10 @@ import torch
 from pyro.infer import SVI, autoguide
 from pyro.infer.autoguide.initialization import InitMessenger
 
-from bayes_w2v.data.corpus import Corpus
+from bayes_w2v.data.corpus import Data, counts_of
 from bayes_w2v.inference import drawn
 from bayes_w2v.inference.adam import FusedAdam
-from bayes_w2v.inference.gaussian import Data, elbo_estimate, fit_map
+from bayes_w2v.inference.gaussian import elbo_estimate, fit_map
 from bayes_w2v.inference.options import Options
 from bayes_w2v.inference.run import DivergenceError, ElboInParts, history_table
 from bayes_w2v.models.pairs import MOST_DENSE_CELLS, Counts
@@ -41,7 +41,7 @@ def fit_autoguide(model: SoftmaxModel, data: Data, options: Options) -> Fit:
         )
     draws = options.draws or int(np.clip(drawn.MOST_NUMBERS // 10 // coordinates, 25, 500))
     drawn.check_size(model, data.shape, draws)
-    exact = data.counts() if isinstance(data, Corpus) else data
+    exact = counts_of(data)
     fit = fit_map(model, exact, replace(options, steps=None))
     model = drawn.with_scale_of(model, fit)
     counts: Counts = exact

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from bayes_w2v.data.corpus import Corpus
+from bayes_w2v.data.corpus import Data, corpus_of
 from bayes_w2v.data.counts import PairCounts
 from bayes_w2v.inference.drawn import check_size, with_draws, with_scale_of
-from bayes_w2v.inference.gaussian import Data, fit_map
+from bayes_w2v.inference.gaussian import fit_map
 from bayes_w2v.inference.options import Options
 from bayes_w2v.isolation import seeded
 from bayes_w2v.kernels.exact import Tables
@@ -42,7 +42,7 @@ def fit_bootstrap(model: SoftmaxModel, data: Data, options: Options) -> Fit:
 
 
 def _resampled(data: Data, rng: np.random.Generator) -> Data:
-    corpus = data if isinstance(data, Corpus) else data.corpus
+    corpus = corpus_of(data)
     if corpus is not None:
         return corpus.with_text(corpus.text.divisible().resample(rng))
     assert isinstance(data, PairCounts)

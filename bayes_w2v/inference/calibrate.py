@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtri
 
-from bayes_w2v.data.corpus import Corpus
+from bayes_w2v.data.corpus import Corpus, Data, corpus_of
 from bayes_w2v.data.counts import PairCounts
-from bayes_w2v.inference.gaussian import Data
 from bayes_w2v.inference.options import Options
 from bayes_w2v.inference.probes import FEWEST_WORDS, replicate
 from bayes_w2v.results.calibration import Calibration, basis, context_share, effective_count
@@ -33,7 +32,7 @@ _STIFFNESS = 3.0
 
 def divisible(data: Data) -> Data:
     """The corpus behind ``data``, in passages if it has few documents; or else the bare counts."""
-    corpus = data if isinstance(data, Corpus) else data.corpus
+    corpus = corpus_of(data)
     if corpus is None:
         return data
     # Whoever names clusters wants intervals across them, and must hear if there are too few.

@@ -10,11 +10,10 @@ import pandas as pd
 from scipy.special import ndtri
 
 from bayes_w2v.checks import check_share
-from bayes_w2v.data.corpus import Corpus
+from bayes_w2v.data.corpus import Data, counts_of
 from bayes_w2v.inference.calibrate import divisible, halves
 from bayes_w2v.inference.drawn import with_scale_of
 from bayes_w2v.inference.fit import fit
-from bayes_w2v.inference.gaussian import Data
 from bayes_w2v.inference.probes import probe_pairs, replicate
 from bayes_w2v.models.softmax import SoftmaxModel
 from bayes_w2v.results import queries
@@ -122,7 +121,7 @@ def _simulation(
     rng: np.random.Generator,
     options: dict[str, Any],
 ) -> pd.DataFrame:
-    totals = (data.counts() if isinstance(data, Corpus) else data).word_totals
+    totals = counts_of(data).word_totals
     truth = with_scale_of(model, half).simulate(
         data.words, round(totals.sum()), frequencies=totals + 0.5, seed=int(rng.integers(2**31))
     )

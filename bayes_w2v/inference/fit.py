@@ -8,13 +8,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
-from bayes_w2v.data.corpus import Corpus
+from bayes_w2v.data.corpus import Corpus, Data
 from bayes_w2v.data.counts import PairCounts
 from bayes_w2v.inference import calibrate as calibration
 from bayes_w2v.inference.autoguides import fit_autoguide
 from bayes_w2v.inference.bootstrap import fit_bootstrap
 from bayes_w2v.inference.drawn import with_scale_of
-from bayes_w2v.inference.gaussian import Data, fit_laplace, fit_map, fit_variational
+from bayes_w2v.inference.gaussian import fit_laplace, fit_map, fit_variational
 from bayes_w2v.inference.nuts import fit_nuts
 from bayes_w2v.inference.options import FAMILIES, Options
 from bayes_w2v.inference.progress import Progress

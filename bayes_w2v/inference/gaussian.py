@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_w2v import __version__
-from bayes_w2v.data.corpus import Corpus
-from bayes_w2v.data.counts import PairCounts
+from bayes_w2v.data.corpus import Data, corpus_of
 from bayes_w2v.inference.options import Options
 from bayes_w2v.inference.run import Run
 from bayes_w2v.models.priors import Normal
@@ -17,8 +16,6 @@ from bayes_w2v.results.fit import Fit
 from bayes_w2v.results.frame import Frame
 from bayes_w2v.results.parameters import Parameters, Side
 from bayes_w2v.results.posterior import DRAWS, GaussianPosterior
-
-Data = Corpus | PairCounts
 
 
 def fit_map(model: SoftmaxModel, data: Data, options: Options) -> Fit:
@@ -57,7 +54,7 @@ def frame_for(model: SoftmaxModel, parameters: Parameters) -> Frame:
 
 def _result(run: Run, data: Data, history: pd.DataFrame, *, gaussian: bool) -> Fit:
     model, tables, guide, options = run.model, run.tables, run.guide, run.options
-    corpus = data if isinstance(data, Corpus) else data.corpus
+    corpus = corpus_of(data)
     totals = run.counts.word_totals, run.counts.context_totals
     words, contexts = (
         Side(

@@ -10,9 +10,9 @@ from pyro.infer import MCMC, NUTS
 from pyro.infer.autoguide import init_to_value
 from pyro.ops.stats import effective_sample_size, split_gelman_rubin
 
-from bayes_w2v.data.corpus import Corpus
+from bayes_w2v.data.corpus import Data, counts_of
 from bayes_w2v.inference import drawn
-from bayes_w2v.inference.gaussian import Data, fit_map
+from bayes_w2v.inference.gaussian import fit_map
 from bayes_w2v.inference.options import Options
 from bayes_w2v.models.softmax import VECTOR_SITES, SoftmaxModel
 from bayes_w2v.results import queries
@@ -36,7 +36,7 @@ def fit_nuts(model: SoftmaxModel, data: Data, options: Options) -> Fit:
             f"this problem has {sum(shape) * model.dim:,} and {shape[0] * shape[1]:,}. Lower dim, "
             "shorten the vocabulary, or use method='vi'."
         )
-    counts = data.counts() if isinstance(data, Corpus) else data
+    counts = counts_of(data)
     fit = fit_map(model, counts, replace(options, steps=None))
     model = drawn.with_scale_of(model, fit)
     warm_up = options.steps or _WARM_UP

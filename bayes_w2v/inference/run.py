@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 from pyro.infer import SVI, Trace_ELBO
 
-from bayes_w2v.data.corpus import Corpus
+from bayes_w2v.data.corpus import Data, corpus_of, counts_of
 from bayes_w2v.data.counts import PairCounts
 from bayes_w2v.inference import prior_scale
 from bayes_w2v.inference.adam import FusedAdam
@@ -62,10 +62,10 @@ class Run:
     Making one does the warm-up, which is the same for every method. It must live inside ``seeded``.
     """
 
-    def __init__(self, model: SoftmaxModel, data: Corpus | PairCounts, options: Options) -> None:
+    def __init__(self, model: SoftmaxModel, data: Data, options: Options) -> None:
         self.options = options
         rng = np.random.default_rng(options.seed)
-        counts = data.counts() if isinstance(data, Corpus) else data
+        counts = counts_of(data)
         if not counts.matrix.data.any():
             raise ValueError("There are no pairs to fit: no two vocabulary words share a window")
         self.counts = SampledCounts(
@@ -86,7 +86,7 @@ class Run:
         held_out, self.scale_source = None, "the model"
         if model.prior == Normal():
             scale = options.init and options.init.settings["prior_scale"]
-            corpus = data if isinstance(data, Corpus) else data.corpus
+            corpus = corpus_of(data)
             if scale:
                 self.scale_source = "init"
             else:
