@@ -8,6 +8,7 @@ from torch import Tensor
 
 from bayes_w2v.data.corpus import Corpus
 from bayes_w2v.inference.guides import TableGuide
+from bayes_w2v.kernels.exact import fresh_like
 from bayes_w2v.kernels.tiles import Tiles
 
 _HELD_OUT_SHARE = 0.1
@@ -85,8 +86,10 @@ def _moved(precision: float, numerator: float, denominator: float) -> float:
 
 def _direction(guide: TableGuide, side: int, precision: float) -> Tensor:
     _, axes, values = guide.curvature(side)
-    precisions = torch.outer(guide.totals[side], values).add_(precision)
-    return (guide.means[side] @ axes).div_(precisions) @ axes.T
+    means = guide.means[side]
+    precisions = torch.outer(guide.totals[side], values, out=fresh_like(means)).add_(precision)
+    turned = torch.mm(means, axes, out=fresh_like(means)).div_(precisions)
+    return torch.mm(turned, axes.T, out=precisions)
 
 
 def _dot(x: Tensor, y: Tensor) -> float:

@@ -39,6 +39,11 @@ class Tables(NamedTuple):
             yield slice(start, start + height), logits
 
 
+def fresh_like(table: Tensor) -> Tensor:
+    """``torch.empty_like``, from NumPy, whose huge pages are several times quicker to touch."""
+    return torch.from_numpy(np.empty_like(table.detach().numpy(), order="C"))
+
+
 def softmax_(logits: Tensor) -> Tensor:
     """Turn each row into probabilities in place, and return the rows' log normalizers."""
     peak = logits.amax(dim=1, keepdim=True)

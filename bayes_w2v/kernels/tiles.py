@@ -12,7 +12,7 @@ from bayes_w2v.compiled import kernel, run_ranges, thread_map
 from bayes_w2v.simd import LANES, cross_add, padded_table, width_token
 
 _COLUMNS_PER_STRIPE = 4096
-_CELLS_PER_VISIT = 24
+_CELLS_PER_VISIT = 48  # early steps thin the cells to about half
 _FEWEST_STRIPES = 8
 _SIDE_WORTH_STRIPES = 512
 

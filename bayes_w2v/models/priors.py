@@ -22,6 +22,7 @@ from pyro.distributions import TorchDistribution, constraints
 from torch import Tensor
 
 from bayes_w2v.checks import check_positive
+from bayes_w2v.kernels.exact import fresh_like
 
 Prior = Callable[[str, Any, int], Tensor]
 
@@ -101,4 +102,8 @@ class _SquaredNorm(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, slope: Tensor) -> Tensor:
-        return ctx.saved_tensors[0] * (2 * slope)[..., None]
+        (rows,) = ctx.saved_tensors
+        factors = (2 * slope)[..., None]
+        if torch.is_grad_enabled():  # a second derivative is wanted
+            return rows * factors
+        return torch.mul(rows, factors, out=fresh_like(rows))
