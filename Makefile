@@ -4,13 +4,25 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test notebooks test-latest lint
 
 demo: .venv/installed
 	$(BIN)/bayes-w2v demo
 
 test: .venv/installed
 	$(BIN)/pytest -q
+
+notebooks: .venv/installed
+	$(BIN)/pytest -q -m notebook --durations 0
+
+# The newest Python, torch and ArviZ (1.x needs Python 3.12). conda-forge has torch without CUDA.
+test-latest: .venv-latest/installed
+	.venv-latest/bin/pytest -q tests/test_arviz.py tests/test_files.py tests/test_results.py
+
+.venv-latest/installed: pyproject.toml
+	micromamba create --quiet --yes --prefix ./.venv-latest -c conda-forge python=3.13 pytorch-cpu pip
+	.venv-latest/bin/pip install --quiet --editable . "arviz>=1" h5netcdf h5py hypothesis pytest
+	touch $@
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -45,7 +45,7 @@ def point(corpus):
 @pytest.fixture(autouse=True)
 def _examples(request, doctest_namespace):
     if isinstance(request.node, pytest.DoctestItem):
-        shared = {name: request.getfixturevalue(name) for name in ("corpus", "post")}
+        shared = {name: request.getfixturevalue(name) for name in ("corpus", "post", "point")}
         doctest_namespace.update(shared, bw=bw, folder=request.getfixturevalue("tmp_path"))
     yield
     import matplotlib.pyplot as plt

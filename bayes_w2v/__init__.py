@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from bayes_w2v.inference.check import check_calibration
     from bayes_w2v.inference.fit import fit
     from bayes_w2v.inference.run import DivergenceError
+    from bayes_w2v.inference.sensitivity import sensitivity
     from bayes_w2v.models import priors
     from bayes_w2v.models.softmax import Boltzmann, SkipGram
     from bayes_w2v.results.comparison import compare
@@ -38,6 +39,7 @@ _HOMES = {
     "fit": "inference.fit",
     "load": "results.fit",
     "priors": "models.priors",
+    "sensitivity": "inference.sensitivity",
     "tokenize": "data.tokens",
 }
 __all__ = list(_HOMES)

@@ -8,6 +8,7 @@ import pandas as pd
 from common import addresses, arguments, five_scores, report, wikipedia
 
 import bayes_w2v as bw
+from bayes_w2v.inference.probes import spread_over_counts
 
 Z = 1.645
 BANDS = {"10-30": (10, 30), "30-100": (30, 100), "100-400": (100, 400), "400+": (400, np.inf)}
@@ -21,12 +22,14 @@ def independent_halves(path, seed):
     return [bw.Corpus(lines[side == k]) for k in (0, 1)]
 
 
+def shared_counts(fits):
+    return pd.concat([pd.Series(f.word_counts, f.words) for f in fits], axis=1).dropna().min(axis=1)
+
+
 def pair_sets(data, fits, seed):
     """Random pairs within each frequency band, and the rated pairs of MEN and SimLex."""
     rng = np.random.default_rng(seed)
-    counts = (
-        pd.concat([pd.Series(f.word_counts, f.words) for f in fits], axis=1).dropna().min(axis=1)
-    )
+    counts = shared_counts(fits)
     sets = {}
     for name, (low, high) in BANDS.items():
         words = counts.index[(counts >= low) & (counts < high)]
@@ -79,6 +82,43 @@ def split_half(args):
             scores.append(row | results)
     report("split_half_coverage", coverage)
     report("split_half_interval_score", scores)
+
+
+def questions(args):
+    """Top-10 chances, and the intervals of statistics of word lists, against independent refits."""
+    chances, coverage = [], []
+    corpora = {"addresses": addresses(), "wikipedia 4M": wikipedia(args.data, 4_000_000)}
+    for name, path in corpora.items():
+        halves = independent_halves(path, args.seed)
+        fits = [bw.fit(bw.SkipGram(), half, seed=k, draws=400) for k, half in enumerate(halves)]
+        counts = shared_counts(fits)
+        rng = np.random.default_rng(args.seed)
+        words = counts.index[spread_over_counts(np.where(counts >= 10, counts, 0), 400, rng)]
+        tables = [fits[0].neighbors(word, least=0.02) for word in words[:100]]
+        for word, table in zip(words, tables, strict=False):
+            table["came"] = table["word"].isin(fits[1].most_similar(word)["word"])
+        table = pd.concat(tables)
+        for band, rows in table.groupby(pd.cut(table["p_top"], [0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 1])):
+            found = {"stated": rows["p_top"].mean(), "came true": rows["came"].mean()}
+            chances.append({"corpus": name, "p_top": band, "words": len(rows)} | found)
+
+        known = counts.index[counts >= 10]
+        units = np.hstack([fit.unit_vectors[fit.parameters.words.find(known)] for fit in fits])
+        topics = [list(known[np.argsort(-units @ units[known.get_loc(w)])[:8]]) for w in words]
+        held = {"closer": [], "projection": [], "WEAT": []}
+        for x, y, a, b in zip(*[iter(topics)] * 4, strict=False):
+            held["closer"].append(agree(*(fit.closer(*x[:3]) for fit in fits)))
+            held["WEAT"].append(agree(*(fit.weat(x, y, a, b) for fit in fits)))
+            one, two = (fit.project(x, a, b) for fit in fits)
+            reach = np.hypot(*((t["high"] - t["low"]) / 2 for t in (one, two)))
+            held["projection"] += list((one["projection"] - two["projection"]).abs() <= reach)
+        coverage.append({"corpus": name} | {key: np.mean(found) for key, found in held.items()})
+    report("top_chances", chances)
+    report("word_list_coverage", coverage)
+
+
+def agree(first, second):
+    return abs(first.value - second.value) <= Z * np.hypot(first.sd, second.sd)
 
 
 def all_log_probabilities(fit):
@@ -180,13 +220,17 @@ def methods_small(args):
         fit = bw.fit(bw.SkipGram(10), train, **options)
         row = {"method": name, "score": fit.score(test), "seconds": fit.settings["seconds"]}
         rows.append(
-            row | ({"coverage": covers(all_log_probabilities(fit), truth)} if fit.posterior else {})
+            row
+            | ({"coverage": covers(all_log_probabilities(fit), truth)} if fit.distribution else {})
         )
     report("methods_on_simulation", rows)
 
 
 if __name__ == "__main__":
-    parts = {f.__name__: f for f in (split_half, simulation, prior_scale, methods, methods_small)}
+    parts = {
+        f.__name__: f
+        for f in (split_half, questions, simulation, prior_scale, methods, methods_small)
+    }
     args = arguments(__doc__, parts)
     for part in args.parts:
         parts[part](args)

@@ -55,7 +55,7 @@ def headline(args):
 def draw(table):
     from matplotlib.figure import Figure
 
-    from bayes_w2v.results.plots import COLORS, axes
+    from bayes_w2v.results.drawing import COLORS, axes
 
     figure = Figure(figsize=(6.5, 4), layout="constrained")
     ax = axes(figure.subplots())
@@ -205,6 +205,18 @@ def time_calls(args, text):
     timed("1,000 energies", post.energy, first, second)
     timed("1,000 probabilities", post.probability, second, given=first)
     timed("estimate", post.estimate, lambda v: v[0] @ v[1], ["war", "peace"])
+    lists = [list(part) for part in np.split(first[:32], 4)]
+    timed("neighbors", post.neighbors, "war")
+    timed("closer", post.closer, "war", "peace", "tax")
+    timed("project, 1,000 words", post.project, first, *lists[:2])
+    timed("weat", post.weat, *lists)
+    timed("uncertainty", post.uncertainty)
+    timed("posterior", post.posterior, "war")
+    timed("likely_contexts", post.likely_contexts, "war")
+    timed("unseen_pairs", post.unseen_pairs, training)
+    timed("with_word", post.with_word, "qqq", ["the army qqq won the war"])
+    timed("passages", corpus.passages, "war", "peace")
+    timed("plot.spectrum", post.plot.spectrum, test)
     timed("score", post.score, test)
     timed("compare", bw.compare, {"map": point, "vi": post}, test)
     timed("evaluate_word_pairs", post.evaluate_word_pairs, ratings)

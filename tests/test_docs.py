@@ -17,13 +17,18 @@ def python_blocks(page):
     return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
 
 
+@pytest.mark.notebook
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
 def test_notebook_runs_without_warnings(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
     nbclient.execute(notebook, cwd=tmp_path, timeout=600)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert any("image/png" in output.get("data", {}) for output in outputs)
-    assert not [output for output in outputs if "Warning" in output.get("text", "")]
+    assert not [
+        output
+        for output in outputs
+        if output.get("name") == "stderr" and "compiling" not in output["text"]
+    ]
 
 
 def test_readme_snippet_runs(tmp_path, monkeypatch):

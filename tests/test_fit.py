@@ -205,7 +205,7 @@ def test_a_prior_in_plain_pyro_learns_its_own_sites(method):
     assert scales**0.5 == pytest.approx(0.57, rel=0.15)
     if method != "map":
         stated = fit.sites["word_vectors_scale"] ** -2
-        assert np.median(fit.posterior.word_precisions) == pytest.approx(stated, rel=0.25)
+        assert np.median(fit.distribution.word_precisions) == pytest.approx(stated, rel=0.25)
 
 
 @pytest.mark.parametrize(

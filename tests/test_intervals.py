@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 
 import numpy as np
+import pyro
 import pyro.distributions as dist
 import pytest
 from pyro.infer import autoguide
@@ -152,3 +153,28 @@ def test_too_few_clusters_are_not_passed_off_as_clusters(documents):
     with pytest.warns(UserWarning, match="too few clusters"):
         fit = bw.fit(bw.SkipGram(2), corpus, steps=5)
     assert "calibrated across passages" in repr(fit)
+
+
+def student_t(name, plate, dim):
+    scale = pyro.sample(f"{name}_scale", dist.LogNormal(-1.0, 1.0))
+    with plate:
+        return pyro.sample(name, dist.StudentT(4.0, 0.0, scale).expand([dim]).to_event(1))
+
+
+def test_a_student_t_with_a_hyperprior_agrees_with_nuts_and_survives_saving(truth, tmp_path):
+    model = bw.SkipGram(3, prior=student_t)
+    nuts = bw.fit(model, truth.counts, "nuts", steps=120, draws=120)
+    fit = bw.fit(model, truth.counts, calibrate=False)
+    found, expected = log_probabilities(fit), log_probabilities(nuts)
+    assert np.median(found.sd / expected.sd) == pytest.approx(1, abs=0.15)
+    assert np.median(np.abs(found.value - expected.value) / expected.sd) < 0.3
+    # The likelihood pins only the product of the two tables' scales.
+    scales = [
+        np.median(f.sites["word_vectors_scale"] * f.sites["context_vectors_scale"])
+        for f in (fit, nuts)
+    ]
+    assert scales[0] == pytest.approx(scales[1], rel=0.2)
+    fit.save(tmp_path / "fit")
+    loaded = bw.load(tmp_path / "fit")
+    np.testing.assert_array_equal(log_probabilities(loaded).low, found.low)
+    assert loaded.sites["word_vectors_scale"] == fit.sites["word_vectors_scale"]

@@ -62,22 +62,13 @@ def test_one_estimate_everywhere(post):
     assert data.constant_data["similarity"].item() == single.value
 
 
-def test_arviz_can_summarize(post):
-    data = post.to_arviz(words=["cat"], pairs=[("cat", "soup")])
-    import arviz
-
-    summary = arviz.summary(data, kind="stats", round_to=6)
-    assert len(summary) == 5
-    assert summary["sd"].iloc[0] == pytest.approx(post.similarity("cat", "soup").sd, abs=1e-4)
-
-
 @given(
     st.floats(-1, 1),
     arrays(float, st.tuples(st.sampled_from([5, 120]), st.just(1)), elements=st.floats(-1, 1)),
     st.floats(0.05, 0.99),
 )
 def test_an_estimate_lies_inside_its_interval_and_its_bounds(value, draws, level):
-    found, _, low, high = Draws.of([value], draws, (-1, 1), stretch=1.5).summary(level)
+    found, _, low, high, _ = Draws.of([value], draws, (-1, 1), stretch=1.5).summary(level)
     assert -1 <= low <= found <= high <= 1
     assert found == pytest.approx(value, abs=1e-8)
 
@@ -154,26 +145,6 @@ def test_unknown_words_are_named_with_near_spellings(post):
         post.similarity(["cat", "dog"], ["cat", "dog", "rice"])
 
 
-def test_compare_ranks_by_held_out_score(point, post, corpus):
-    poor = bw.fit(bw.SkipGram(1), corpus, "map", steps=20)
-    table = bw.compare({"<b>poor": poor, "map": point, "vi": post}, corpus).table
-    assert table.index[-1] == "<b>poor"
-    assert table.loc["vi", "score"] == post.score(corpus)
-    totals = corpus.counts().context_totals
-    entropy = Categorical(torch.tensor(totals)).entropy().item()
-    assert table.loc["vi", "gain"] == pytest.approx(post.score(corpus) + entropy, abs=1e-4)
-    assert "<b>" not in bw.compare({"<b>": point}, corpus)._repr_html_()
-
-
-def test_compare_refuses_other_weights_and_other_words(point, documents, corpus):
-    for options, message in ({"window": 2}, "weighted"), ({"vocabulary": ["cat", "dog"]}, "vocab"):
-        other = bw.fit(
-            bw.SkipGram(2), bw.Corpus(documents, subsample=None, **options), "map", steps=9
-        )
-        with pytest.raises(ValueError, match=message):
-            bw.compare({"a": point, "b": other}, corpus)
-
-
 PAIRS = [("cat", "dog", 9.5), ("Cat", "Rice", 1.5), ("soup", "rice", 9.5), ("car", "dog", 3.0)]
 
 
@@ -202,10 +173,3 @@ def test_analogies_on_a_planted_parallelogram():
     units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
     questions = [words[:4], ["man", "woman", "king", "pear"], ["man", "woman", "boy", "girl"]]
     assert evaluation.analogies(words, units, questions).tolist() == [0.5, 2, 1]
-
-
-def test_words_stay_text_in_plots(post):
-    for ax in post.plot.map(["<b>$x$", "cat", "rice"]), post.plot.neighbors("car", topn=5):
-        labels = [text for text in [*ax.texts, *ax.get_yticklabels()] if "$x$" in text.get_text()]
-        assert len(labels) == 1
-        assert not labels[0].get_parse_math()

@@ -9,11 +9,14 @@ import pandas as pd
 
 from bayes_w2v.checks import check_integer, check_positive, check_share
 from bayes_w2v.data.counting import count_pairs
-from bayes_w2v.data.counts import PairCounts, distinct_names
+from bayes_w2v.data.counts import PairCounts
+from bayes_w2v.data.names import distinct_names, find_names
+from bayes_w2v.data.passages import find_passages
 from bayes_w2v.data.sources import read_documents, table_column
 from bayes_w2v.data.text import Text
 from bayes_w2v.data.tokens import Tokenizer, encode
 from bayes_w2v.data.window import Weighting, Window
+from bayes_w2v.display import Table, summary_html
 
 
 class Corpus:
@@ -64,9 +67,11 @@ class Corpus:
         types, tokens, lengths = encode(documents, tokenizer)
         _check_tokens(types, lengths)
         stops = np.cumsum(lengths)
-        units = np.arange(len(lengths)) if cluster is None else _cluster_ids(cluster, lengths)
+        numbers = np.arange(len(lengths))
+        units = numbers if cluster is None else _cluster_ids(cluster, lengths)
         unit = self.document if cluster is None else "cluster"
-        self.text = Text(types, tokens, stops - lengths, stops, units, unit).select(lengths > 0)
+        whole = Text(types, tokens, stops - lengths, stops, units, unit, numbers)
+        self.text = whole.select(lengths > 0)
         self.n_empty = int((lengths == 0).sum())
 
         type_counts = self.text.type_counts()
@@ -116,6 +121,9 @@ class Corpus:
 
         A fit counts parts of the text again, so to change counts, edit a copy of the matrix and
         make a new ``PairCounts`` of it.
+
+        >>> Corpus(["a b"], min_count=1, subsample=None).counts().matrix.toarray().tolist()
+        [[0.0, 1.0], [1.0, 0.0]]
         """
         matrix = count_pairs(self.text, self._lookup, self.weighting.keep, self.weighting.window)
         counts = PairCounts(matrix, self.words)
@@ -127,6 +135,9 @@ class Corpus:
 
         Whole clusters, or else whole documents, go to one side, and about ``test`` of the tokens
         are held out. With fewer than 20 of them, contiguous passages do, with a warning.
+
+        >>> [part.n_documents for part in corpus.split(test=0.2)]
+        [240, 60]
         """
         check_share("test", test)
         parts = self.text.divisible(warn=True).split(test, np.random.default_rng(seed))
@@ -135,6 +146,40 @@ class Corpus:
             self.weighting.window, self.weighting.subsample, train.word_counts
         )
         return train, held_out
+
+    def document_spread(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each word, the documents that hold it, and the largest share of it in one."""
+        documents, peaks = map(self._word_counts, self.text.type_spread())
+        return documents, peaks / np.maximum(self.word_counts, 1)
+
+    def frequencies(self) -> Table:
+        """Each word's ``count``, its ``documents``, and the ``top_share`` of it in one of them.
+
+        A name used 900 times in one novel is frequent, but it is not well measured.
+
+        >>> Corpus(["a a a b", "a b"], min_count=1).frequencies().loc["a"].tolist()
+        [4.0, 2.0, 0.75]
+        """
+        documents, top_share = self.document_spread()
+        columns = {"count": self.word_counts, "documents": documents, "top_share": top_share}
+        return Table(columns, pd.Index(self.words, name="word"))
+
+    def passages(
+        self, word: str, context: str | None = None, *, width: int = 8, limit: int = 10
+    ) -> Table:
+        """Where ``word`` occurs or, given ``context``, where the two make a pair.
+
+        A row holds the document's position in the source, from 0, and the tokens up to ``width``
+        on each side. The rows are spread evenly over the ``attrs["found"]`` that there are.
+
+        >>> Corpus(["a b", "x a y c z"], min_count=1).passages("a", "c", width=0)
+           document passage
+        0         1   a y c
+        """
+        places = {name: place for place, name in enumerate(self.words)}
+        words = find_names("word", places, [word] if context is None else [word, context])
+        width, limit = check_integer("width", width, 0), check_integer("limit", limit)
+        return find_passages(self.text, self._lookup, self.weighting, list(words), width, limit)
 
     def with_text(self, text: Text) -> "Corpus":
         """A selection of this corpus's own text, with the same vocabulary and weights."""
@@ -167,6 +212,17 @@ class Corpus:
         if self.n_empty:
             parts.append(f"{self.n_empty:,} empty {self.document}s skipped")
         return f"Corpus({', '.join(parts)})"
+
+    def _repr_html_(self) -> str:
+        window = self.weighting.window
+        facts = {
+            "Text": repr(self).removeprefix("Corpus(").removesuffix(")"),
+            "Most frequent": ", ".join(self.words[k] for k in np.argsort(-self.word_counts)[:8]),
+            "Window": f"{window.size} on {window.side} side{'s' * (window.side == 'both')}, "
+            f"{'weighted' if window.weighted else 'unweighted'}",
+            "Subsampling": self.weighting.subsample or "none",
+        }
+        return summary_html("Corpus", facts)
 
 
 Data = Corpus | PairCounts

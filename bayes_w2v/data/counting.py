@@ -33,7 +33,7 @@ def count_pairs(
     # The separator between documents is as wide as the window, so no pair crosses it.
     widths = np.append(keep, window.size)
     fade = float(window.size) if window.weighted else 1.0
-    steps = np.array({"both": [-1, 1], "left": [-1], "right": [1]}[window.side])
+    steps = np.array(window.steps)
     most_contexts = len(steps) * np.ceil(window.size / keep.min() + 1)
     row_bounds = np.minimum(np.diff(first_position[:-1]) * most_contexts, n_words).astype(np.int64)
     row_sizes = np.zeros(n_words, np.int64)

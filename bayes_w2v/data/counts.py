@@ -1,12 +1,12 @@
 """Word-context pair counts: all that the likelihood needs to know of a corpus."""
 
-from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
+from bayes_w2v.data.names import distinct_names
 from bayes_w2v.data.window import Weighting
 
 if TYPE_CHECKING:
@@ -68,6 +68,10 @@ class PairCounts:
         """Training and test counts: by document if they are known, else pair by pair.
 
         A fractional count is taken as its whole pairs and one lighter pair.
+
+        >>> train, test = PairCounts([[9, 7]], ["a"], ["b", "c"]).split()
+        >>> (train.matrix + test.matrix).toarray().tolist()
+        [[9.0, 7.0]]
         """
         if self.corpus is not None:
             train, held_out = self.corpus.split(test, seed)
@@ -90,12 +94,3 @@ class PairCounts:
             f"PairCounts({len(self.words):,} words, {len(self.contexts):,} contexts, "
             f"{self.matrix.nnz:,} cells, {self.matrix.data.sum():,.0f} pairs)"
         )
-
-
-def distinct_names(names: Iterable[Any], what: str) -> list[str]:
-    if isinstance(names, str):
-        raise TypeError(f"{what} must be a list, not one string")
-    listed = list(map(str, names))
-    if len(set(listed)) < len(listed):
-        raise ValueError(f"{what} lists {Counter(listed).most_common(1)[0][0]!r} more than once")
-    return listed

@@ -15,8 +15,8 @@ _PASSAGES = 100
 class Text:
     """Document ``i`` is ``tokens[starts[i]:stops[i]]``, as ids into ``types``.
 
-    ``units[i]`` is its cluster, or the document itself, and ``unit`` says which. Selections share
-    ``tokens``, so they cost no copy.
+    ``units[i]`` is its cluster, or the document itself, and ``unit`` says which. ``numbers[i]`` is
+    its position in the source. Selections share ``tokens``, so they cost no copy.
     """
 
     types: list[str]
@@ -25,6 +25,7 @@ class Text:
     stops: np.ndarray
     units: np.ndarray
     unit: str
+    numbers: np.ndarray
 
     @property
     def lengths(self) -> np.ndarray:
@@ -39,6 +40,12 @@ class Text:
         _count_types(self.tokens, self.starts, self.stops, counts)
         return counts
 
+    def type_spread(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each type, the documents that hold it, and its highest count in one of them."""
+        documents, peaks = np.zeros((2, len(self.types)), np.int64)
+        _spread_types(self.tokens, self.starts, self.stops, self.numbers, documents, peaks)
+        return documents, peaks
+
     def lookup(self, words: list[str]) -> np.ndarray:
         """For each type, its place in ``words``, or -1."""
         places = {word: place for place, word in enumerate(words)}
@@ -50,6 +57,7 @@ class Text:
             starts=self.starts[documents],
             stops=self.stops[documents],
             units=self.units[documents],
+            numbers=self.numbers[documents],
         )
 
     def divisible(self, *, warn: bool = False) -> "Text":
@@ -72,7 +80,15 @@ class Text:
         owners = np.searchsorted(ends, firsts, side="right")
         starts = self.stops[owners] - (ends[owners] - firsts)
         stops = starts + np.diff(firsts, append=ends[-1])
-        return replace(self, starts=starts, stops=stops, units=firsts // size, unit="passage")
+        cut = self.select(owners)
+        return replace(cut, starts=starts, stops=stops, units=firsts // size, unit="passage")
+
+    def parts(self, most: int) -> list["Text"]:
+        """Each unit by itself, or runs of them if there are over ``most``; passages if one."""
+        text = self if self.n_units > 1 else self.divisible()
+        labels, units = np.unique(text.units, return_inverse=True)
+        runs = units * min(most, len(labels)) // len(labels)
+        return [text.select(runs == run) for run in range(runs.max() + 1)]
 
     def split(self, share: float, rng: np.random.Generator) -> tuple["Text", "Text"]:
         """The rest, and random whole units that hold about ``share`` of the tokens."""
@@ -98,3 +114,22 @@ def _count_types(
     for document in range(len(starts)):
         for at in range(starts[document], stops[document]):
             counts[tokens[at]] += 1
+
+
+@kernel()
+def _spread_types(
+    tokens: np.ndarray,
+    starts: np.ndarray,
+    stops: np.ndarray,
+    numbers: np.ndarray,
+    documents: np.ndarray,
+    peaks: np.ndarray,
+) -> None:
+    last_seen, running = np.full(len(peaks), -1), np.zeros(len(peaks), np.int64)
+    for document in range(len(starts)):
+        for at in range(starts[document], stops[document]):
+            token = tokens[at]
+            fresh = last_seen[token] != numbers[document]
+            documents[token] += fresh
+            running[token] = 1 if fresh else running[token] + 1
+            last_seen[token], peaks[token] = numbers[document], max(peaks[token], running[token])

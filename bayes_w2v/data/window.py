@@ -29,6 +29,11 @@ class Window:
         object.__setattr__(self, "size", check_integer("window", self.size))
         check_choice("side", self.side, ("both", "left", "right"))
 
+    @property
+    def steps(self) -> list[int]:
+        """The directions in which a word looks for its contexts."""
+        return {"both": [-1, 1], "left": [-1], "right": [1]}[self.side]
+
 
 @dataclass(frozen=True, eq=False)
 class Weighting:

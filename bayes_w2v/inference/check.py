@@ -11,24 +11,25 @@ from scipy.special import ndtri
 
 from bayes_w2v.checks import check_share
 from bayes_w2v.data.corpus import Data, counts_of
+from bayes_w2v.display import ShownAsTable
 from bayes_w2v.inference.calibrate import divisible, halves
 from bayes_w2v.inference.drawn import with_scale_of
 from bayes_w2v.inference.fit import fit
 from bayes_w2v.inference.probes import probe_pairs, replicate
 from bayes_w2v.models.softmax import SoftmaxModel
 from bayes_w2v.results import queries
+from bayes_w2v.results.calibration import BANDS, band_of
+from bayes_w2v.results.drawing import axes, legend, style
 from bayes_w2v.results.fit import Fit
-from bayes_w2v.results.plots import COLORS, axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-BANDS = {"under 10": 0, "10-30": 10, "30-100": 30, "100-400": 100, "400+": 400}
 _PROBE_WORDS = 900
 
 
-@dataclass(frozen=True, eq=False)
-class CalibrationCheck:
+@dataclass(frozen=True, eq=False, repr=False)
+class CalibrationCheck(ShownAsTable):
     """``table`` has a row per test, statistic and frequency band of the rarer word.
 
     ``coverage`` should be at least about ``level``. ``width`` is the intervals' median width.
@@ -41,21 +42,15 @@ class CalibrationCheck:
         """Coverage by frequency band."""
         ax = axes(ax)
         curves = self.table["coverage"].groupby(["test", "statistic"], sort=False)
-        for (name, curve), color, marker in zip(curves, COLORS, "os^", strict=False):
+        for series, (name, curve) in enumerate(curves):
             places = [list(BANDS).index(band) for band in curve.index.get_level_values("band")]
-            ax.plot(places, curve, marker=marker, color=color, label=", ".join(name))
+            ax.plot(places, curve, label=", ".join(name), **style(series))
         ax.axhline(self.level, color="gray", linestyle=":", label="promised")
         ax.set_xticks(range(len(BANDS)), list(BANDS))
         ax.set(xlabel="Occurrences of the rarer word", ylabel="Coverage")
         ax.set_ylim(min(0.5, self.table["coverage"].min() - 0.05), 1.02)
-        ax.legend(frameon=False)
+        legend(ax)
         return ax
-
-    def __repr__(self) -> str:
-        return self.table.round(3).to_string()
-
-    def _repr_html_(self) -> str:
-        return self.table.round(3).to_html()
 
 
 def check_calibration(
@@ -91,7 +86,7 @@ def check_calibration(
     if simulate:
         probes.append(_simulation(model, data, first, level, rng, options))
     both = pd.concat(probes)
-    both["band"] = pd.cut(both["count"], [*BANDS.values(), np.inf], right=False, labels=list(BANDS))
+    both["band"] = band_of(both["count"])
     both["test"] = pd.Categorical(both["test"], ["split-half", "simulation"])
     table = both.groupby(["test", "statistic", "band"], observed=True).agg(
         coverage=("covered", "mean"), width=("width", "median"), probes=("covered", "size")
@@ -130,7 +125,7 @@ def _simulation(
     for statistic, words, contexts in probe_pairs((refit, refit), _PROBE_WORDS, rng):
         if statistic == "log probability":
             true = np.log(truth.probabilities(words)[np.arange(len(words)), contexts])
-            _, _, low, high = queries.log_probability(refit, words, contexts).summary(level)
+            low, high = queries.log_probability(refit, words, contexts).summary(level)[2:4]
             columns = {
                 "count": np.minimum(data.word_counts[words], data.word_counts[contexts]),
                 "covered": (low <= true) & (true <= high),

@@ -12,7 +12,7 @@ from bayes_w2v.kernels.exact import Tables
 from bayes_w2v.models.priors import Normal
 from bayes_w2v.models.softmax import BIAS_SITES, VECTOR_SITES, SoftmaxModel
 from bayes_w2v.results.fit import Fit
-from bayes_w2v.results.frame import rotation
+from bayes_w2v.results.frame import WEIGHT_POWER, rotation
 from bayes_w2v.results.parameters import Parameters
 from bayes_w2v.results.posterior import DrawnPosterior
 
@@ -61,7 +61,7 @@ def centered_on_draws(model: SoftmaxModel, fit: Fit, draws: Tables) -> Fit:
 
 def with_draws(model: SoftmaxModel, fit: Fit, draws: Tables, chains: int = 1) -> Fit:
     """``fit`` with these draws as its posterior."""
-    weights = torch.from_numpy(fit.word_counts.astype(np.float32) ** 0.375)[:, None]
+    weights = torch.from_numpy(fit.word_counts.astype(np.float32) ** (WEIGHT_POWER / 2))[:, None]
     target = torch.from_numpy(fit.vectors) * weights
     centers, maps = [], []
     for draw in zip(*draws, strict=True):
@@ -73,7 +73,7 @@ def with_draws(model: SoftmaxModel, fit: Fit, draws: Tables, chains: int = 1) ->
         maps.append(frame.maps[0] @ turn)
     u, v, a, b = (table.numpy() for table in draws)
     return replace(
-        fit, posterior=DrawnPosterior(u, v, a, b, np.stack(centers), np.stack(maps), chains)
+        fit, distribution=DrawnPosterior(u, v, a, b, np.stack(centers), np.stack(maps), chains)
     )
 
 

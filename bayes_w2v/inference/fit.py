@@ -78,7 +78,7 @@ def fit(
             method, guide, seed, steps, learning_rate, columns, draws, chains, init, bar
         )
         result = _fit_once(model, data, options)
-        calibrate = calibrate and method in ("vi", "laplace") and result.posterior is not None
+        calibrate = calibrate and method in ("vi", "laplace") and result.distribution is not None
         if calibrate:
             refit = partial(_fit_once, with_scale_of(model, result))
             result = replace(result, calibration=calibration.calibrate(refit, data, options))
@@ -119,7 +119,7 @@ def _check(model: Any, data: Any, method: str) -> None:
 
 
 def _describe_intervals(result: Fit, tried_to_calibrate: bool) -> str:
-    if result.posterior is None:
+    if result.distribution is None:
         return "no intervals"
     if result.calibration is not None:
         source = f"intervals calibrated across {result.calibration.unit}s"

@@ -56,6 +56,7 @@ def _result(run: Run, data: Data, history: pd.DataFrame, *, gaussian: bool) -> F
     model, tables, guide, options = run.model, run.tables, run.guide, run.options
     corpus = corpus_of(data)
     totals = run.counts.word_totals, run.counts.context_totals
+    spread = () if corpus is None else corpus.document_spread()
     words, contexts = (
         Side(
             kind,
@@ -65,6 +66,7 @@ def _result(run: Run, data: Data, history: pd.DataFrame, *, gaussian: bool) -> F
             model.has_bias[side],
             totals[side] if corpus is None else corpus.word_counts,
             totals[side],
+            *(spread if side == 0 else ()),
         )
         for side, kind in enumerate(("word", "context"))
     )

@@ -1,9 +1,16 @@
 """How much a fit widens its posterior, as measured by refits."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
+
+BANDS = {"under 10": 0, "10-30": 10, "30-100": 30, "100-400": 100, "400+": 400}
+
+
+def band_of(counts: Any) -> Any:
+    return pd.cut(counts, [*BANDS.values(), np.inf], right=False, labels=list(BANDS))
 
 
 def effective_count(counts: np.ndarray) -> np.ndarray:

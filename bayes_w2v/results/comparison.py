@@ -1,45 +1,168 @@
-"""Fits side by side, on held-out text."""
+"""Fits side by side: on held-out text, and by how far their vectors agree."""
 
-from collections.abc import Mapping
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 import torch
+from scipy.special import ndtri
 
-from bayes_w2v.data.corpus import Corpus
-from bayes_w2v.data.counts import PairCounts
-from bayes_w2v.results import scoring
-from bayes_w2v.results.fit import Fit
+from bayes_w2v.checks import check_choice, check_integer, check_share
+from bayes_w2v.data.corpus import Data
+from bayes_w2v.display import ShownAsTable, Table
+from bayes_w2v.results import inference_data, scoring
+from bayes_w2v.results.calibration import BANDS, band_of
+from bayes_w2v.results.drawing import axes, forest, legend, style
+from bayes_w2v.results.fit import Fit, Words
+from bayes_w2v.results.frame import aligning_map
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _PROBE_WORDS = 500
+_PROBES_PER_BAND = 200
 _NEIGHBORS = 10
 
 
-@dataclass(frozen=True, eq=False)
-class Comparison:
-    """``table`` has a row per fit, best first.
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(ShownAsTable):
+    """What ``compare`` found.
 
-    ``score`` is the held-out log P(c | w) per pair, and ``gain`` its excess over word frequency
-    alone. ``shared_neighbors`` is the share of ten nearest neighbors in common with the best fit.
+    Attributes:
+        table: A row per fit, best first. ``score`` is the held-out log P(c | w) per pair, ``gain``
+            its excess over ``baseline``, and ``difference`` its excess over the best fit's. Each
+            has a standard error, which for the last two is paired by document.
+            ``shared_neighbors`` is the share of ten nearest neighbors in common with the best fit.
+        baseline: The score of word frequency alone.
+        agreement: Each other fit against the best, by frequency band: the mean cosine between a
+            word's two aligned vectors, and the share of neighbors in common.
     """
 
     table: pd.DataFrame
+    baseline: float
+    agreement: pd.DataFrame
+    fits: dict[str, Fit]
 
-    def __repr__(self) -> str:
-        return self.table.round(3).to_string()
+    def differences(self, topn: int = 10, min_count: int = 0) -> Table:
+        """The words whose aligned vectors are furthest from the best fit's.
 
-    def _repr_html_(self) -> str:
-        return self.table.round(3).to_html()
+        Rare words differ most, so ``min_count`` is often worth raising.
+
+        >>> list(bw.compare({"map": point, "vi": post}, corpus).differences(3))
+        ['word', 'fit', 'cosine', 'count', 'nearest', 'nearest_in_best']
+        """
+        (_, best), *others = self.fits.items()
+        usable = np.flatnonzero(best.word_counts >= max(min_count, 1e-9))
+        rows = []
+        for name, fit in others:
+            cosines = _aligned_cosines(fit, best)
+            worst = usable[np.argsort(cosines[usable])[: check_integer("topn", topn)]]
+            for place, *lists in zip(
+                worst, _nearest(fit, worst), _nearest(best, worst), strict=True
+            ):
+                nearest = (", ".join(best.words[k] for k in found[:3]) for found in lists)
+                count = best.word_counts[place]
+                rows.append((best.words[place], name, cosines[place], count, *nearest))
+        columns = ["word", "fit", "cosine", "count", "nearest", "nearest_in_best"]
+        return Table(sorted(rows, key=lambda row: row[2])[:topn], columns=columns)
+
+    def plot(
+        self,
+        kind: Literal["score", "agreement"] = "score",
+        level: float = 0.9,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Each fit's held-out score against the best one's, or their agreement by frequency.
+
+        >>> bw.compare({"map": point, "vi": post}, corpus).plot("agreement").get_xlabel()
+        'Occurrences'
+        """
+        check_choice("kind", kind, ("score", "agreement"))
+        best = self.table.index[0]
+        if kind == "score":
+            gap = self.table["difference"]
+            reach = ndtri(0.5 + check_share("level", level) / 2) * self.table["difference_se"]
+            ax = forest(ax, self.table.index, gap, gap - reach, gap + reach)
+            ax.axvline(0, color="gray", linestyle=":")
+            ax.locator_params("x", nbins=5)
+            ax.set_xlabel(f"Held-out nats per pair, with {level:.0%} interval")
+        else:
+            ax = axes(ax)
+            for series, (name, rows) in enumerate(self.agreement.groupby("fit", sort=False)):
+                places = [list(BANDS).index(band) for band in rows.index.get_level_values("band")]
+                ax.plot(places, rows["cosine"], label=f"{name}: cosine", **style(series))
+                shared = rows["shared_neighbors"]
+                ax.plot(places, shared, "--", label=f"{name}: shared neighbors", **style(series))
+            ax.set_xticks(range(len(BANDS)), list(BANDS))
+            ax.set(xlabel="Occurrences", ylabel="Agreement", ylim=(0, 1.03))
+            if len(self.fits) > 1:
+                legend(ax)
+        ax.set_title(f"Against “{best}”", parse_math=False)
+        return ax
+
+    def to_arviz(self, words: Words = (), pairs: Iterable[tuple[str, str]] = ()) -> Any:
+        """``Fit.to_arviz`` with one more dimension, ``fit``, and all vectors aligned.
+
+        ``constant_data`` also holds ``similarity_reference`` and so on: the values of the MAP fit,
+        or of the best fit if none is. By default the pairs are ten words and their neighbors.
+
+        >>> both = bw.compare({"map": point, "vi": post}, corpus).to_arviz(pairs=[("cat", "dog")])
+        >>> both.posterior["similarity"].dims
+        ('chain', 'draw', 'fit', 'pair')
+        """
+        best = next(iter(self.fits.values()))
+        places, pairs = best.parameters.words.find(words).ravel(), list(pairs)
+        if not len(places) and not pairs:
+            ranked = _ranked(best)
+            probes = ranked[np.unique(np.geomspace(1, len(ranked), 10).astype(int)) - 1]
+            found = zip(probes, _nearest(best, probes)[:, 0], strict=True)
+            pairs = [(best.words[word], best.words[other]) for word, other in found]
+        return inference_data.fits_to_arviz(self.fits, places, pairs)
 
 
-def compare(fits: Mapping[str, Fit], test: Corpus | PairCounts) -> Comparison:
-    """Rank fits of one vocabulary by their held-out score.
+def compare(
+    fits: Mapping[str, Fit], test: Data, *, word_pairs: Any = (), analogies: Any = ()
+) -> Comparison:
+    """Rank fits of one vocabulary by their held-out score, and align their vectors.
+
+    ``word_pairs`` and ``analogies`` are benchmark files, or dicts from a name to a file or to rows.
+    Each adds a column.
 
     >>> compare({"vi": post}, corpus).table.loc["vi", "shared_neighbors"]
     np.float64(1.0)
     """
-    if not isinstance(fits, Mapping) or not fits:
+    _check_comparable(fits)
+    first = next(iter(fits.values()))
+    parts, width = scoring.test_parts(first, test), len(first.contexts)
+    values = {name: scoring.log_probabilities(fit, parts) for name, fit in fits.items()}
+    fits = {name: fits[name] for name in sorted(fits, key=lambda k: -values[k] @ parts.data)}
+    best_name, best = next(iter(fits.items()))
+    frequency = scoring.frequency_log_probabilities(first, parts)
+    ranked = _ranked(best)
+    probes = ranked[:: -(-len(ranked) // _PROBE_WORDS)]
+    rows = {}
+    for name, fit in fits.items():
+        row: dict[str, Any] = {"method": fit.settings["method"]}
+        for column, base in ("score", 0), ("gain", frequency), ("difference", values[best_name]):
+            row[column], row[f"{column}_se"] = scoring.mean_and_error(
+                values[name] - base, parts, width
+            )
+        row["shared_neighbors"] = _shared_neighbors(fit, best, probes).mean()
+        row["seconds"] = fit.settings["seconds"]
+        for sets, run in (word_pairs, fit.evaluate_word_pairs), (analogies, fit.evaluate_analogies):
+            row |= {label: run(source)["score"] for label, source in _named(sets).items()}
+        rows[name] = row
+    table = Table(list(rows.values()), pd.Index(list(rows), name="fit"))
+    return Comparison(table, np.average(frequency, weights=parts.data), _agreement(fits), fits)
+
+
+def _check_comparable(fits: Any) -> None:
+    if not (isinstance(fits, Mapping) and fits and all(isinstance(f, Fit) for f in fits.values())):
         raise ValueError("compare takes named fits, as in {'map': point, 'vi': post}")
     (first_name, first), *others = fits.items()
     for name, fit in others:
@@ -53,28 +176,45 @@ def compare(fits: Mapping[str, Fit], test: Corpus | PairCounts) -> Comparison:
                 f"The pairs of {first_name!r} and {name!r} were weighted differently (window, "
                 "subsample or training text), so their scores cannot be ranked."
             )
-    counts = scoring.test_counts(first, test)
-    scores = pd.Series({name: scoring.score(fit, counts) for name, fit in fits.items()})
-    neighbors = {name: _neighbors(fit, first.word_counts) for name, fit in fits.items()}
-    best = neighbors[scores.idxmax()]
-    table = pd.DataFrame(
-        {
-            "method": [fit.settings["method"] for fit in fits.values()],
-            "score": scores,
-            "gain": scores - scoring.frequency_score(first, counts),
-            "shared_neighbors": [
-                (own[:, :, None] == best[:, None, :]).any(axis=2).mean()
-                for own in neighbors.values()
-            ],
-            "seconds": [fit.settings["seconds"] for fit in fits.values()],
-        }
-    )
-    return Comparison(table.sort_values("score", ascending=False).rename_axis("fit"))
 
 
-def _neighbors(fit: Fit, counts: np.ndarray) -> np.ndarray:
-    """The nearest words to probes that are spread evenly over the frequency ranks."""
-    ranked = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-    units = torch.from_numpy(fit.unit_vectors[ranked])
-    cosines = units[:: -(-len(ranked) // _PROBE_WORDS)] @ units.T
-    return cosines.topk(min(_NEIGHBORS + 1, len(ranked))).indices[:, 1:].numpy()
+def _named(sets: Any) -> Mapping[str, Any]:
+    if isinstance(sets, Mapping):
+        return sets
+    return {Path(path).stem: path for path in ([sets] if isinstance(sets, str | Path) else sets)}
+
+
+def _agreement(fits: dict[str, Fit]) -> Table:
+    (_, best), *others = fits.items()
+    ranked = _ranked(best)
+    rows = []
+    for name, fit in others:
+        cosines = _aligned_cosines(fit, best)
+        for band, words in pd.Series(ranked).groupby(
+            band_of(best.word_counts[ranked]), observed=True
+        ):
+            places = words.to_numpy(copy=True)
+            shared = _shared_neighbors(fit, best, places[:: -(-len(places) // _PROBES_PER_BAND)])
+            rows.append((name, band, len(places), cosines[places].mean(), shared.mean()))
+    table = Table(rows, columns=["fit", "band", "words", "cosine", "shared_neighbors"])
+    return table.set_index(["fit", "band"])
+
+
+def _ranked(fit: Fit) -> np.ndarray:
+    return np.argsort(-fit.word_counts, kind="stable")[: np.count_nonzero(fit.word_counts)]
+
+
+def _aligned_cosines(fit: Fit, best: Fit) -> np.ndarray:
+    return (fit.unit_vectors @ aligning_map(fit, best) * best.unit_vectors).sum(axis=1)
+
+
+def _nearest(fit: Fit, words: np.ndarray) -> np.ndarray:
+    units = torch.from_numpy(fit.unit_vectors)
+    cosines = units[words] @ units.T
+    cosines[:, fit.word_counts == 0] = cosines[np.arange(len(words)), words] = -torch.inf
+    return cosines.topk(min(_NEIGHBORS, len(fit) - 1)).indices.numpy()
+
+
+def _shared_neighbors(fit: Fit, best: Fit, words: np.ndarray) -> np.ndarray:
+    own, others = _nearest(fit, words), _nearest(best, words)
+    return (own[:, :, None] == others[:, None, :]).any(axis=2).mean(axis=1)

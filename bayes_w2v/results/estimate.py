@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, log_expit, logit, stdtrit
+from scipy.special import expit, log_expit, logit, stdtr, stdtrit
 
 from bayes_w2v.checks import check_share
+from bayes_w2v.display import Table
 
 Bounds = tuple[float, float] | None
 
@@ -17,7 +18,8 @@ _FEWEST_DRAWS_FOR_QUANTILES = 100
 class Estimate:
     """A statistic at the fitted vectors, with its uncertainty: numbers, or arrays of one shape.
 
-    A MAP fit has no uncertainty, so its ``sd``, ``low`` and ``high`` are NaN.
+    A MAP fit has no uncertainty, so its ``sd``, ``low`` and ``high`` are NaN. ``p_positive``
+    is the probability that the statistic is above zero, and is shown if it is ``signed``.
 
     >>> Estimate(value=0.5, sd=0.06, low=0.4, high=0.6, level=0.9)
     0.5 (90% interval 0.4 to 0.6)
@@ -28,6 +30,8 @@ class Estimate:
     low: Any
     high: Any
     level: float
+    p_positive: Any = np.nan
+    signed: bool = False
 
     def __float__(self) -> float:
         return float(self.value)
@@ -39,7 +43,24 @@ class Estimate:
         )
         if np.isnan(self.sd).all():
             return f"{value} (no interval)"
-        return f"{value} ({self.level * 100:g}% interval {low} to {high})"
+        sign = ""
+        if self.signed and not np.ndim(self.value):
+            chance = f"{self.p_positive:.3f}"
+            sign = {"1.000": "over 0.999", "0.000": "under 0.001"}.get(chance, chance)
+            sign = f"; positive with probability {sign}"
+        return f"{value} ({self.level * 100:g}% interval {low} to {high}{sign})"
+
+    def to_frame(self) -> Table:
+        """A row for each number.
+
+        >>> list(post.similarity("cat", ["dog", "rice"]).to_frame())
+        ['value', 'sd', 'low', 'high']
+        """
+        names = ["value", "sd", "low", "high", *["p_positive"] * self.signed]
+        return Table({name: np.ravel(getattr(self, name)) for name in names})
+
+    def _repr_html_(self) -> str | None:
+        return self.to_frame()._repr_html_() if np.ndim(self.value) else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,17 +99,20 @@ class Draws:
         return self._bounded(self.center + self.deviations)
 
     def summary(self, level: float) -> np.ndarray:
-        """Value, sd, low and high, as (4, n)."""
+        """Value, sd, low, high and the probability of a positive value, as (5, n)."""
         tails = 0.5 + check_share("level", level) * np.array([-0.5, 0.5])
         if self.deviations is None:
-            return np.stack([self.value, *np.full((3, *self.center.shape), np.nan)])
-        count = len(self.deviations)
+            return np.stack([self.value, *np.full((4, *self.center.shape), np.nan)])
+        count, draws = len(self.deviations), self.recentered
+        sd = draws.std(axis=0, ddof=1)
         if count >= _FEWEST_DRAWS_FOR_QUANTILES:
             reach = np.quantile(self.deviations, tails, axis=0)
+            positive = (draws > 0).mean(axis=0)
         else:  # as from a bootstrap: too few to show their own tails
             reach = np.multiply.outer(stdtrit(count - 1, tails), self.deviations.std(0, ddof=1))
+            positive = stdtr(count - 1, self.value / np.maximum(sd, 1e-30))
         low, high = self._bounded(self.center + reach)
-        return np.stack([self.value, self.recentered.std(axis=0, ddof=1), low, high])
+        return np.stack([self.value, sd, low, high, positive])
 
     def _bounded(self, values: np.ndarray) -> np.ndarray:
         if self.log:
@@ -99,9 +123,13 @@ class Draws:
         return low + (high - low) * expit(values)
 
 
-def as_estimate(summary: np.ndarray, shape: tuple[int, ...], level: float) -> Estimate:
-    value, sd, low, high = (row.reshape(shape) if shape else row.item() for row in summary)
-    return Estimate(value, sd, low, high, level)
+def as_estimate(
+    summary: np.ndarray, shape: tuple[int, ...], level: float, *, signed: bool = False
+) -> Estimate:
+    value, sd, low, high, positive = (
+        row.reshape(shape) if shape else row.item() for row in summary
+    )
+    return Estimate(value, sd, low, high, level, positive, signed)
 
 
 def _unbounded(values: Any, bounds: Bounds) -> np.ndarray:

@@ -28,7 +28,7 @@ from bayes_w2v.results.posterior import DrawnPosterior, GaussianPosterior
 if TYPE_CHECKING:
     from bayes_w2v.results.fit import Fit
 
-FORMAT = 1
+FORMAT = 2
 
 
 def write(fit: Fit, path: str | os.PathLike[str]) -> None:
@@ -36,7 +36,9 @@ def write(fit: Fit, path: str | os.PathLike[str]) -> None:
         "words": fit.parameters.words,
         "contexts": fit.parameters.contexts,
         "frame": fit.frame,
-        "gaussian" if isinstance(fit.posterior, GaussianPosterior) else "drawn": fit.posterior,
+        "gaussian"
+        if isinstance(fit.distribution, GaussianPosterior)
+        else "drawn": fit.distribution,
         "weighting": fit.weighting,
         "window": fit.weighting and fit.weighting.window,
         "calibration": fit.calibration,
@@ -80,7 +82,7 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     return {
         "parameters": parameters,
         "frame": frame,
-        "posterior": gaussian or build("drawn", DrawnPosterior),
+        "distribution": gaussian or build("drawn", DrawnPosterior),
         "history": _table(document["history"]),
         "settings": document["settings"],
         "weighting": build("weighting", Weighting, window=build("window", Window)),

@@ -10,17 +10,28 @@ import numpy as np
 import pandas as pd
 import torch
 
-from bayes_w2v.data.corpus import Corpus
-from bayes_w2v.data.counts import PairCounts
+from bayes_w2v.data.corpus import Data
+from bayes_w2v.data.tokens import Tokenizer
 from bayes_w2v.data.window import Weighting
-from bayes_w2v.results import evaluation, files, queries, scoring
+from bayes_w2v.display import Table, summary_html
+from bayes_w2v.results import (
+    associations,
+    evaluation,
+    files,
+    new_words,
+    predictions,
+    queries,
+    scoring,
+)
 from bayes_w2v.results.calibration import Calibration
 from bayes_w2v.results.estimate import Bounds, Estimate, as_estimate
 from bayes_w2v.results.frame import Frame
 from bayes_w2v.results.inference_data import to_arviz
+from bayes_w2v.results.neighbors import Target
 from bayes_w2v.results.parameters import Parameters
 from bayes_w2v.results.plots import Plots
 from bayes_w2v.results.posterior import Posterior
+from bayes_w2v.results.uncertainty import WordPosterior, uncertainty_table, word_posterior
 
 Words = str | Iterable[str]
 Path = str | PathLike[str]
@@ -42,7 +53,7 @@ class Fit:
 
     parameters: Parameters
     frame: Frame
-    posterior: Posterior | None
+    distribution: Posterior | None
     history: pd.DataFrame
     settings: dict[str, Any]
     weighting: Weighting | None
@@ -150,18 +161,128 @@ class Fit:
 
     def most_similar(
         self, positive: Words = (), negative: Words = (), topn: int = 10, level: float = 0.9
-    ) -> pd.DataFrame:
+    ) -> Table:
         """The nearest words by cosine, with intervals. Several words make an analogy (3CosAdd).
 
         >>> list(post.most_similar(["cat", "bread"], negative="dog", topn=3))
         ['word', 'similarity', 'low', 'high', 'count']
         """
-        find = self.parameters.words.find
-        return queries.most_similar(
-            self, find(positive).ravel(), find(negative).ravel(), topn, level
-        )
+        target = self._target(positive, negative)
+        return target.table(target.nearest(topn), level)
 
-    def score(self, test: Corpus | PairCounts) -> float:
+    def neighbors(
+        self,
+        positive: Words = (),
+        negative: Words = (),
+        topn: int = 10,
+        level: float = 0.9,
+        *,
+        least: float = 0.1,
+    ) -> Table:
+        """``most_similar``, with ``p_top``: the chance to be in the top ``topn`` of a refit.
+
+        The refit is on as many other documents. Words below the top follow, if their chance is at
+        least ``least``.
+
+        >>> post.neighbors("cat", topn=5)["p_top"].tolist()
+        [1.0, 1.0, 1.0, 1.0, 1.0]
+        """
+        return self._target(positive, negative).ranked(topn, level, least)
+
+    def closer(self, word: str, first: str, second: str, level: float = 0.9) -> Estimate:
+        """The cosine of ``word`` with ``first``, less that with ``second``.
+
+        >>> post.closer("cat", "dog", "bread").p_positive
+        1.0
+        """
+        draws = associations.closer(self, *self.parameters.words.find([word, first, second]))
+        return as_estimate(draws.summary(level), (), level, signed=True)
+
+    def project(self, words: Words, positive: Words, negative: Words, level: float = 0.9) -> Table:
+        """Each word's cosine with the axis from the mean ``negative`` to the mean ``positive``.
+
+        >>> table = post.project(["horse", "soup"], ["cat", "dog"], ["bread", "rice"])
+        >>> table["p_positive"].tolist()
+        [1.0, 0.0]
+        """
+        lists = associations.find_lists(self, words=words, positive=positive, negative=negative)
+        return associations.project(self, lists[0], lists[1], lists[2], level)
+
+    def weat(self, x: Words, y: Words, a: Words, b: Words, level: float = 0.9) -> Estimate:
+        """The WEAT effect size (Caliskan et al. 2017): positive if ``x`` leans to ``a`` more than
+        ``y`` does, against ``b``. The interval is for these very lists.
+
+        >>> post.weat(["cat", "dog"], ["rice", "soup"], ["goat", "sheep"], ["bread"]).low > 1
+        True
+        """
+        draws = associations.weat(self, *associations.find_lists(self, x=x, y=y, a=a, b=b))
+        return as_estimate(draws.summary(level), (), level, signed=True)
+
+    def uncertainty(self, words: Words | None = None) -> Table:
+        """For all words, or some: ``count``, ``documents``, ``top_share`` and ``degrees``.
+
+        ``degrees`` is the typical angle between the fitted vector and a draw; 90 is no knowledge.
+        ``top_share`` is the largest share of the word's occurrences in one document.
+
+        >>> bool(post.uncertainty().loc["cat", "degrees"] < 30)
+        True
+        """
+        return uncertainty_table(self, self._places(words))
+
+    def posterior(self, word: str) -> WordPosterior:
+        """The ``mean``, ``covariance`` and ``draws`` of one word's vector.
+
+        >>> post.posterior("cat").covariance.shape
+        (4, 4)
+        """
+        return word_posterior(self, self.parameters.words.find(str(word)))
+
+    def likely_contexts(
+        self, word: str, topn: int = 10, level: float = 0.9, *, by: str = "association"
+    ) -> Table:
+        """Contexts with their P(context | word), and its ``lift`` over their usual frequency.
+
+        ``by="probability"`` favors contexts that are frequent anywhere, and ``"lift"`` rare ones.
+        ``"association"`` ranks by the probability times the log of the lift.
+
+        >>> list(post.likely_contexts("cat", topn=2))
+        ['context', 'probability', 'low', 'high', 'lift', 'count']
+        """
+        place = self.parameters.words.find(str(word))
+        return predictions.likely_contexts(self, place, topn, by, level)
+
+    def unseen_pairs(
+        self, data: Data, words: Words | None = None, topn: int = 10, level: float = 0.9
+    ) -> Table:
+        """The pairs of two different words that ``data`` lacks and the fit expects most of.
+
+        >>> list(post.unseen_pairs(bw.Corpus(["cat dog", "goat sheep"], min_count=1), topn=1))
+        ['word', 'context', 'expected', 'low', 'high']
+        """
+        places = self._places(words)
+        return predictions.unseen_pairs(self, scoring.test_counts(self, data), places, topn, level)
+
+    def spectrum(self, data: Data, bins: int = 60, level: float = 0.9) -> Table:
+        """Densities of the energy: of the pairs ``seen`` in ``data``, of the ``unseen`` ones, and
+        of pairs ``predicted`` by the posterior, with a band. A sample of words stands for all.
+
+        >>> list(post.spectrum(corpus))
+        ['seen', 'unseen', 'predicted', 'low', 'high']
+        """
+        return predictions.spectrum(self, scoring.test_counts(self, data), bins, level)
+
+    def with_word(
+        self, word: str, sentences: str | Iterable[Any], *, tokenizer: Tokenizer | None = None
+    ) -> "Fit":
+        """A fit that also knows ``word``, from example sentences. All else stays as it is.
+
+        >>> wider = post.with_word("llama", ["dog llama sheep goat", "horse llama cat"])
+        >>> wider.closer("llama", "cat", "rice").value > 0
+        True
+        """
+        return new_words.with_word(self, str(word), sentences, tokenizer)
+
+    def score(self, test: Data) -> float:
         """The mean log P(context | word) per pair of ``test``, exactly normalized.
 
         A corpus is counted with this fit's vocabulary, window and weights.
@@ -199,22 +320,40 @@ class Fit:
         top = np.argsort(-self.word_counts, kind="stable")[:limit]
         return evaluation.analogies([self.words[i] for i in top], self.unit_vectors[top], questions)
 
-    def to_arviz(self, words: Words = (), pairs: Iterable[tuple[str, str]] = ()) -> Any:
-        """Draws for ArviZ: each pair's ``similarity``, and each word's ``raw_vector``.
+    def to_arviz(
+        self, words: Words = (), pairs: Iterable[tuple[str, str]] = (), *, data: Data | None = None
+    ) -> Any:
+        """Draws for ArviZ: each pair's ``similarity`` and ``energy``, each word's ``raw_vector``.
+
+        ``data`` adds each pair's observed ``count`` there, and its posterior predictive draws.
 
         >>> post.to_arviz(pairs=[("cat", "dog")]).posterior["similarity"].shape
         (1, 1000, 1)
         """
-        return to_arviz(self, self.parameters.words.find(words).ravel(), list(pairs))
+        return to_arviz(self, self.parameters.words.find(words).ravel(), list(pairs), data)
 
     @property
     def plot(self) -> Plots:
-        """Every plot: ``map``, ``neighbors``, ``history`` and ``calibration``."""
+        """Every plot: ``map``, ``neighbors``, ``uncertainty``, ``spectrum``, ``history`` and
+        ``calibration``.
+
+        >>> post.plot.history().get_xlabel()
+        'Step'
+        """
         return Plots(self)
 
     def save(self, path: Path) -> None:
-        """Write one file for ``load``. An earlier file stays whole until the new one is."""
+        """Write one file for ``load``. An earlier file stays whole until the new one is.
+
+        >>> post.save(folder / "animals.w2v")
+        """
         files.write(self, path)
+
+    def _places(self, words: Words | None) -> np.ndarray:
+        return np.arange(len(self)) if words is None else self.parameters.words.find(words).ravel()
+
+    def _target(self, positive: Words, negative: Words) -> Target:
+        return Target(self, self._places(positive), self._places(negative))
 
     def _ask_pairs(
         self, query: queries.PairQuery, words: Words, contexts: Words, level: float
@@ -228,6 +367,17 @@ class Fit:
             f"Fit({settings['model']} by {settings['method']}, {len(self):,} words, "
             f"{self.dim} dimensions, prior {settings['prior']}; {settings['intervals']})"
         )
+
+    def _repr_html_(self) -> str:
+        settings = self.settings
+        facts = {
+            "Words": f"{len(self):,}, in {self.dim} dimensions",
+            "Pairs": f"{settings['pairs']:,.0f}",
+            "Prior": f"{settings['prior']}, from {settings['prior_scale_from']}",
+            "Uncertainty": settings["intervals"],
+            "Time": f"{settings['seconds']:.1f} s",
+        }
+        return summary_html(f"{settings['model']} by {settings['method']}", facts)
 
 
 def load(path: Path) -> Fit:

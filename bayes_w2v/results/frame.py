@@ -6,7 +6,10 @@ that their weighted covariances are equal and diagonal. It is a view: energies a
 come from the raw parameters.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -15,7 +18,10 @@ from torch import Tensor
 from bayes_w2v.kernels.curvature import moments
 from bayes_w2v.results.parameters import Parameters
 
-_WEIGHT_POWER = 0.75
+if TYPE_CHECKING:
+    from bayes_w2v.results.fit import Fit
+
+WEIGHT_POWER = 0.75
 _LEAST_SHARE_OF_TOP_VARIANCE = 1e-3
 
 
@@ -30,14 +36,14 @@ class Frame:
     maps: np.ndarray
 
     @classmethod
-    def identity(cls, dim: int) -> "Frame":
+    def identity(cls, dim: int) -> Frame:
         return cls(np.zeros((2, dim), np.float32), np.stack([np.eye(dim, dtype=np.float32)] * 2))
 
     @classmethod
-    def canonical(cls, parameters: Parameters) -> "Frame":
+    def canonical(cls, parameters: Parameters) -> Frame:
         centers, roots = [], []
         for index, side in enumerate(parameters.sides):
-            weights = torch.from_numpy(side.counts.astype(np.float32) ** _WEIGHT_POWER)
+            weights = torch.from_numpy(side.counts.astype(np.float32) ** WEIGHT_POWER)
             center, covariance = moments(torch.from_numpy(side.vectors), weights / weights.sum())
             if not parameters.has_offset(1 - index):
                 covariance += torch.outer(center, center)
@@ -61,5 +67,14 @@ class Frame:
 
 def rotation(source: Tensor, target: Tensor) -> Tensor:
     """The orthogonal matrix that takes ``source`` closest to ``target`` (Procrustes)."""
-    p, _, qt = torch.linalg.svd(source.T @ target)
+    p, _, qt = torch.linalg.svd(source.T @ target, full_matrices=False)
     return p @ qt
+
+
+def aligning_map(fit: Fit, target: Fit) -> np.ndarray:
+    """The rotation of ``fit``'s vectors onto ``target``'s, led by their frequent common words."""
+    places = np.array([fit.parameters.words.places.get(word, -1) for word in target.words])
+    common = places >= 0
+    weights = target.word_counts[common, None].astype(np.float32) ** WEIGHT_POWER
+    tables = fit.unit_vectors[places[common]] * weights, target.unit_vectors[common]
+    return rotation(*map(torch.from_numpy, tables)).numpy()

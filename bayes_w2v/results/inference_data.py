@@ -1,63 +1,162 @@
-"""A fit's draws as ArviZ data."""
+"""A fit's draws as ArviZ data: ``InferenceData`` on ArviZ 0.x, and a ``DataTree`` on 1.x."""
 
 from __future__ import annotations
 
 import warnings
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayes_w2v.results import queries
+from bayes_w2v.results import queries, scoring
+from bayes_w2v.results.frame import aligning_map
 
 if TYPE_CHECKING:
+    from bayes_w2v.data.corpus import Data
     from bayes_w2v.results.fit import Fit
+
+Pairs = list[tuple[str, str]]
 
 _MOST_NUMBERS = 200_000_000
 
 
-def to_arviz(fit: Fit, words: np.ndarray, pairs: list[tuple[str, str]]) -> Any:
-    """``InferenceData`` on ArviZ 0.x and a ``DataTree`` on 1.x.
+def to_arviz(fit: Fit, words: np.ndarray, pairs: Pairs, data: Data | None) -> Any:
+    _check_size([fit], words, pairs)
+    return _converted(_groups(fit, words, pairs, data))
 
-    Fitted values are in ``constant_data``. A MAP fit has no ``posterior`` group.
-    """
+
+def fits_to_arviz(fits: Mapping[str, Fit], words: np.ndarray, pairs: Pairs) -> Any:
+    """Several fits, turned to match the first. Each gives as many draws as the one with fewest."""
+    import pandas as pd
+    import xarray as xr
+
+    _check_size(list(fits.values()), words, pairs)
+    first = next(iter(fits.values()))
+    groups = {
+        name: _groups(fit, words, pairs, None, aligning_map(fit, first))
+        for name, fit in fits.items()
+    }
+
+    def side_by_side(parts: dict[str, Any]) -> Any:
+        return xr.concat(list(parts.values()), pd.Index(list(parts), name="fit", dtype=object))
+
+    values = side_by_side({name: group["constant_data"] for name, group in groups.items()})
+    point = next((name for name, fit in fits.items() if fit.distribution is None), next(iter(fits)))
+    for name in list(values):
+        values[f"{name}_reference"] = values[name].sel(fit=point, drop=True)
+    merged = {"constant_data": values}
+    drawn = {name: group["posterior"] for name, group in groups.items() if "posterior" in group}
+    if drawn:
+        count = min(part.sizes["chain"] * part.sizes["draw"] for part in drawn.values())
+        for name, part in drawn.items():
+            picks = np.linspace(0, part.sizes["chain"] * part.sizes["draw"] - 1, count).astype(int)
+            chain, draw = (xr.Variable("pick", at) for at in np.divmod(picks, part.sizes["draw"]))
+            part = part[[key for key in ("similarity", "energy", "raw_vector") if key in part]]
+            part = part.drop_vars(["chain", "draw"]).isel(chain=chain, draw=draw)
+            drawn[name] = part.rename(pick="draw").assign_coords(draw=range(count))
+        merged["posterior"] = (
+            side_by_side(drawn).expand_dims(chain=[0]).transpose("chain", "draw", ...)
+        )
+    return _converted(merged)
+
+
+def _check_size(fits: list[Fit], words: np.ndarray, pairs: Pairs) -> None:
     if not len(words) and not pairs:
         raise ValueError("Name the words= or the pairs= to export; all draws would be too large")
-    posterior = fit.posterior
-    if posterior and (len(words) + 2 * len(pairs)) * fit.dim * posterior.draws > _MOST_NUMBERS:
-        most = _MOST_NUMBERS // (fit.dim * posterior.draws)
-        raise ValueError(f"to_arviz takes at most {most:,} words for this fit, two for each pair")
+    numbers = sum(
+        (len(words) * fit.dim + 3 * 2 * len(pairs)) * fit.distribution.draws  # pairs are float64
+        for fit in fits
+        if fit.distribution
+    )
+    if numbers > _MOST_NUMBERS:
+        raise ValueError(
+            f"These draws would take {numbers * 4e-9:.1f} GB, and the limit is "
+            f"{_MOST_NUMBERS * 4e-9:.1f} GB. Ask for fewer words or pairs."
+        )
+
+
+def _groups(
+    fit: Fit, words: np.ndarray, pairs: Pairs, data: Data | None, turn: np.ndarray | None = None
+) -> dict[str, Any]:
+    import xarray as xr
+
+    distribution = fit.distribution
+    chains = getattr(distribution, "chains", 1)
+    groups = {name: xr.Dataset() for name in ("constant_data", "posterior")}
+    values, draws = groups.values()
+
+    def by_chain(array: np.ndarray, *dims: str) -> tuple[tuple[str, ...], np.ndarray]:
+        return ("chain", "draw", *dims), array.reshape(chains, -1, *array.shape[1:])
+
+    coordinates: dict[str, Any] = {}
+    if pairs:
+        coordinates["pair"] = [f"{a} ~ {b}" for a, b in pairs]
+        first, seconds = _pair_places(fit, pairs)
+        for name, second in seconds.items():
+            found = queries.draws_of_pairs(getattr(queries, name), fit, first, second)
+            values[name] = "pair", found.value
+            if distribution:
+                draws[name] = by_chain(found.recentered, "pair")
+    if data is not None:
+        if not pairs or "energy" not in seconds:
+            raise ValueError("data= gives the counts of pairs=, each a word and a context")
+        observed, predicted = _counts(fit, data, first, seconds["energy"])
+        groups["observed_data"] = xr.Dataset({"count": ("pair", observed)})
+        if predicted is not None:
+            groups["posterior_predictive"] = xr.Dataset({"count": by_chain(predicted, "pair")})
+    if len(words):
+        turn = np.eye(fit.dim, dtype=np.float32) if turn is None else turn
+        coordinates |= {"word": [fit.words[i] for i in words], "dimension": range(turn.shape[1])}
+        values["vector"] = ("word", "dimension"), fit.vectors[words] @ turn
+        if distribution:
+            parts = [distribution.vector_draws(block) for block in queries.blocks(fit, words)]
+            raw = np.concatenate([part.numpy().swapaxes(0, 1) @ turn for part in parts], axis=1)
+            draws["raw_vector"] = by_chain(raw, "word", "dimension")
+    if fit.settings["method"] == "nuts":
+        for name, raw in fit.prior_sites.items():
+            draws[name] = by_chain(raw, *(f"{name}_{k}" for k in range(raw.ndim - 1)))
+    return {
+        name: group.assign_coords(
+            {dim: coordinates.get(str(dim), range(size)) for dim, size in group.sizes.items()}
+        )
+        for name, group in groups.items()
+        if len(group)
+    }
+
+
+def _pair_places(fit: Fit, pairs: Pairs) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """The first names' places, and the second names' for each statistic that applies to them."""
+    if any(isinstance(pair, str) or len(pair) != 2 for pair in pairs):
+        raise ValueError("pairs must be a list of pairs, as in [('cat', 'dog')]")
+    first, second = zip(*pairs, strict=True)
+    words, contexts = fit.parameters.sides
+    seconds = {
+        name: side.find(second)
+        for name, side in (("similarity", words), ("energy", contexts))
+        if all(str(other) in side.places for other in second)
+    }
+    return words.find(first), seconds or {"similarity": words.find(second)}
+
+
+def _counts(
+    fit: Fit, data: Data, words: np.ndarray, contexts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The pairs' counts in ``data``, and draws of them given how many pairs each word has there."""
+    counts = scoring.test_counts(fit, data)
+    observed = np.asarray(counts[words, contexts]).ravel()
+    if fit.distribution is None:
+        return observed, None
+    totals = np.rint(counts @ np.ones(counts.shape[1])).astype(np.int64)[words]
+    chances = queries.draws_of_pairs(queries.probability, fit, words, contexts).recentered
+    return observed, np.random.default_rng(fit.settings["seed"]).binomial(totals, chances)
+
+
+def _converted(groups: dict[str, Any]) -> Any:
     import xarray as xr
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)  # 0.23 announces 1.x at import
         import arviz as az
 
-    values, draws = xr.Dataset(), xr.Dataset()
-    chains = getattr(posterior, "chains", 1)
-
-    def by_chain(array: np.ndarray, *dims: str) -> tuple[tuple[str, ...], np.ndarray]:
-        return ("chain", "draw", *dims), array.reshape(chains, -1, *array.shape[1:])
-
-    if pairs:
-        first, second = (fit.parameters.words.find(side) for side in zip(*pairs, strict=True))
-        similarity = queries.similarity(fit, first, second)
-        values["similarity"] = "pair", similarity.value
-        values.coords["pair"] = [f"{a} ~ {b}" for a, b in pairs]
-        if posterior:
-            draws["similarity"] = by_chain(similarity.recentered, "pair")
-    if len(words):
-        values["vector"] = ("word", "dimension"), fit.vectors[words]
-        values.coords.update({"word": [fit.words[i] for i in words], "dimension": range(fit.dim)})
-        if posterior:
-            raw = posterior.vector_draws(words).transpose(0, 1).numpy()
-            draws["raw_vector"] = by_chain(raw, "word", "dimension")
-
-    groups = {"constant_data": values}
-    if posterior:
-        for name, raw in fit.prior_sites.items():
-            if fit.settings["method"] == "nuts":
-                draws[name] = by_chain(raw, *(f"{name}_{k}" for k in range(raw.ndim - 1)))
-        numbers = {name: range(draws.sizes[name]) for name in ("chain", "draw")}
-        groups["posterior"] = draws.assign_coords(values.coords).assign_coords(numbers)
     tree = xr.DataTree.from_dict(groups)
     return az.from_datatree(tree) if az.__version__.startswith("0.") else tree

@@ -3,30 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from torch.nn.functional import normalize
 
 from bayes_w2v.checks import check_share
+from bayes_w2v.results.drawing import COLORS, axes, forest, label_points, legend, style
+from bayes_w2v.results.frame import aligning_map
 from bayes_w2v.results.queries import vector_stretch
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from bayes_w2v.results.fit import Fit
+    from bayes_w2v.data.corpus import Data
+    from bayes_w2v.results.fit import Fit, Words
 
-COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7")  # Okabe and Ito's, safe for color blindness
-_LABEL_SPOTS = [(x * far, y * far) for far in (1, 2.5, 4) for y in (3, -3) for x in (4, -4)]
-
-
-def axes(ax: Axes | None, height: float = 4.0) -> Axes:
-    if ax is None:
-        import matplotlib.pyplot as plt
-
-        _, ax = plt.subplots(figsize=(6, height), layout="constrained")
-    ax.spines[["top", "right"]].set_visible(False)
-    return ax
+_MOST_MAPPED_WORDS = 300
 
 
 class Plots:
@@ -34,7 +27,7 @@ class Plots:
         self._fit = fit
 
     def neighbors(
-        self, word: str, topn: int = 10, level: float = 0.9, ax: Axes | None = None
+        self, word: Words, topn: int = 10, level: float = 0.9, ax: Axes | None = None
     ) -> Axes:
         """A forest plot of a word's nearest neighbors.
 
@@ -42,38 +35,66 @@ class Plots:
         'Nearest to “cat”'
         """
         table = self._fit.most_similar(word, topn=topn, level=level)
-        ax = axes(ax, 1.2 + 0.28 * len(table))
-        ax.hlines(table.index, table["low"], table["high"], color=COLORS[0])
-        ax.plot(table["similarity"], table.index, "o", color=COLORS[0])
         labels = [f"{w} ({n:,.0f})" for w, n in zip(table["word"], table["count"], strict=True)]
-        ax.set_yticks(table.index, labels, parse_math=False)
-        ax.set_ylim(len(table) - 0.5, -0.5)
-        interval = f", with {level:.0%} interval" if self._fit.posterior else ""
+        ax = forest(ax, labels, table["similarity"], table["low"], table["high"])
+        interval = f", with {level:.0%} interval" if self._fit.distribution else ""
         ax.set(xlabel=f"Cosine{interval}", ylabel="Word (occurrences)")
         ax.set_title(f"Nearest to “{word}”", parse_math=False)
         return ax
 
-    def map(self, words: Iterable[str], level: float = 0.9, ax: Axes | None = None) -> Axes:
+    def map(
+        self,
+        words: Iterable[str],
+        level: float = 0.9,
+        ax: Axes | None = None,
+        *,
+        reference: Fit | None = None,
+    ) -> Axes:
         """The words' unit vectors on their two principal axes, with credible ellipses.
 
-        >>> len(post.plot.map(["cat", "dog", "bread"]).patches)
+        ``reference`` is another fit, such as the MAP. It is turned to match, and drawn on top.
+
+        >>> len(post.plot.map(["cat", "dog", "bread"], reference=point).patches)
         3
         """
         from matplotlib.patches import Ellipse
 
         fit = self._fit
         places = fit.parameters.words.find(words).ravel()
-        if len(places) < 2 or fit.dim < 2:
-            raise ValueError("A map needs at least two words and two dimensions")
-        centered = fit.unit_vectors[places] - fit.unit_vectors[places].mean(axis=0)
-        _, spreads, directions = np.linalg.svd(centered, full_matrices=False)
-        points, shares = centered @ directions[:2].T, spreads**2 / (spreads**2).sum()
+        if not 2 <= len(places) <= _MOST_MAPPED_WORDS or fit.dim < 2:
+            raise ValueError(f"A map needs 2 to {_MOST_MAPPED_WORDS} words, and two dimensions")
+        names = [fit.words[place] for place in places]
+        center = fit.unit_vectors[places].mean(axis=0)
+        _, spreads, directions = np.linalg.svd(fit.unit_vectors[places] - center, False)
+        plane, shares = directions[:2].T, spreads**2 / (spreads**2).sum()
+        points, others = (fit.unit_vectors[places] - center) @ plane, np.zeros((0, 2))
         ax = axes(ax, 5)
-        ax.scatter(points[:, 0], points[:, 1], s=14, color=COLORS[0], zorder=3)
+        ax.scatter(points[:, 0], points[:, 1], s=14, color=COLORS[0], zorder=3, label=_method(fit))
+        if reference is not None:
+            units = reference.unit_vectors[reference.parameters.words.find(names)]
+            others = (units @ aligning_map(reference, fit) - center) @ plane
+            ax.scatter(
+                others[:, 0],
+                others[:, 1],
+                26,
+                COLORS[1],
+                marker="x",
+                zorder=4,
+                label=_method(reference),
+            )
+            legend(
+                ax,
+                loc="lower right",
+                bbox_to_anchor=(1, 1),
+                ncols=2,
+                columnspacing=0.5,
+                handletextpad=0,
+                borderaxespad=0,
+            )
         radius = np.sqrt(-2 * np.log1p(-check_share("level", level)))
         for place, point in zip(places[:, None], points, strict=True):
-            if fit.posterior is not None:
-                draws = normalize(fit.posterior.vector_draws(place)[0]).numpy() @ directions[:2].T
+            if fit.distribution is not None:
+                draws = normalize(fit.distribution.vector_draws(place)[0]).numpy() @ plane
                 variances, turn = np.linalg.eigh(np.cov(draws.T))
                 width, height = 2 * radius * np.sqrt(variances.clip(0)) * vector_stretch(fit, place)
                 angle = np.degrees(np.arctan2(turn[1, 0], turn[0, 0]))
@@ -85,20 +106,76 @@ class Plots:
         ax.set(
             xlabel=f"First axis ({shares[0]:.0%} of variance)",
             ylabel=f"Second axis ({shares[1]:.0%} of variance)",
-            title=f"Unit vectors, with {level:.0%} ellipses" if fit.posterior else "Unit vectors",
         )
-        _label(ax, points, [fit.words[place] for place in places])
+        ellipses = f", with {level:.0%} ellipses" if fit.distribution else ""
+        ax.set_title(f"Unit vectors{ellipses}", loc="left")
+        label_points(ax, points, names, others)
+        return ax
+
+    def uncertainty(self, words: Words = (), ax: Axes | None = None) -> Axes:
+        """How well each word's direction is known, against its count. ``words`` are labeled.
+
+        >>> post.plot.uncertainty(["cat"]).get_xscale()
+        'log'
+        """
+        fit = self._fit
+        if fit.distribution is None:
+            raise ValueError("A MAP fit has no uncertainty to plot; use method='vi'")
+        places = fit.parameters.words.find(words).ravel()
+        points = fit.uncertainty()[["count", "degrees"]].to_numpy(float)
+        seen = points[points[:, 0] > 0]
+        ax = axes(ax)
+        opacity = float(np.clip(30 / np.sqrt(len(seen)), 0.05, 0.8))
+        ax.scatter(
+            seen[:, 0],
+            seen[:, 1],
+            s=6,
+            color=COLORS[0],
+            alpha=opacity,
+            linewidths=0,
+            rasterized=True,
+        )
+        ax.scatter(points[places, 0], points[places, 1], s=18, color=COLORS[1])
+        ax.set(xscale="log", xlabel="Occurrences", ylabel="Uncertainty of the direction, degrees")
+        ax.set_ylim(bottom=0)
+        if len(places):
+            label_points(ax, points[places], [fit.words[place] for place in places])
+        return ax
+
+    def spectrum(self, data: Data, level: float = 0.9, ax: Axes | None = None) -> Axes:
+        """The energies of the pairs seen in ``data`` and of those not seen. See ``Fit.spectrum``.
+
+        >>> post.plot.spectrum(corpus).get_xlabel()
+        'Energy'
+        """
+        table = self._fit.spectrum(data, level=level)
+        energies = table.index.to_numpy()
+        half = (energies[1] - energies[0]) / 2
+        edges = np.append(energies - half, energies[-1] + half)
+        ax = axes(ax)
+        ax.stairs(table["seen"], edges, fill=True, color=COLORS[0], alpha=0.5, label="seen pairs")
+        if table["unseen"].any():
+            ax.stairs(table["unseen"], edges, color="gray", hatch="///", label="unseen pairs")
+        ax.fill_between(energies, table["low"], table["high"], color=COLORS[1], alpha=0.3, lw=0)
+        ax.plot(table["predicted"], color=COLORS[1], label=f"predicted, with {level:.0%} band")
+        ax.set(xlabel="Energy", ylabel="Density")
+        ax.set_ylim(0, 1.3 * ax.get_ylim()[1])
+        legend(ax, loc="upper left")
         return ax
 
     def history(self, ax: Axes | None = None) -> Axes:
-        """The objective per pair, step by step.
+        """Convergence: the objective per pair, step by step.
 
         >>> post.plot.history().get_ylabel()
         'ELBO per pair'
         """
-        objective = self._fit.history.iloc[:, 0]
+        objective = self._fit.history.iloc[:, 0] / self._fit.parameters.words.totals.sum()
         ax = axes(ax)
-        ax.plot(objective / self._fit.parameters.words.totals.sum(), color=COLORS[0])
+        ax.plot(objective, color=COLORS[0])
+        # A sampled cell can sink one estimate so far that the rest would look flat.
+        floor = objective.rolling(3, center=True, min_periods=1).median().min()
+        if objective.min() < (bottom := floor - 0.5 * (objective.max() - floor)):
+            ax.set_ylim(bottom, objective.max() + 0.1 * (objective.max() - floor))
         name = "ELBO" if objective.name == "elbo" else "Log joint"
         ax.set(xlabel="Step", ylabel=f"{name} per pair")
         return ax
@@ -112,25 +189,14 @@ class Plots:
         if self._fit.calibration is None:
             raise ValueError(f"This fit has no calibration: {self._fit.settings['intervals']}")
         ax = axes(ax)
-        curves = self._fit.calibration.table.items()
-        for (name, curve), color, marker in zip(curves, COLORS, "os^", strict=False):
-            ax.semilogx(curve, marker=marker, color=color, label=name)
+        for series, (name, curve) in enumerate(self._fit.calibration.table.items()):
+            ax.semilogx(curve, label=name, **style(series))
         ax.axhline(1, color="gray", linestyle=":", label="model posterior")
         ax.set(xlabel="Occurrences", ylabel="Interval width over the model posterior's")
-        ax.legend(frameon=False)
+        legend(ax)
         return ax
 
 
-def _label(ax: Axes, points: np.ndarray, names: list[str]) -> None:
-    """Put each name at the nearest spot beside its point that no earlier name covers."""
-    ax.figure.draw_without_rendering()  # type: ignore[union-attr]
-    taken: list[Any] = []
-    for point, name in zip(points, names, strict=True):
-        text = ax.annotate(name, point, (0, 0), textcoords="offset points", parse_math=False)
-        for x, y in _LABEL_SPOTS:
-            text.set(
-                position=(x, y), ha="left" if x > 0 else "right", va="bottom" if y > 0 else "top"
-            )
-            if not text.get_window_extent().count_overlaps(taken):
-                break
-        taken.append(text.get_window_extent())
+def _method(fit: Fit) -> str:
+    method = fit.settings["method"]
+    return method.upper() if method in ("map", "vi", "nuts") else method.capitalize()

@@ -1,5 +1,6 @@
 """Posteriors: where the draws of vectors, energies and probabilities come from."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -97,6 +98,19 @@ class GaussianPosterior:
         means = torch.from_numpy(self.parameters.words.vectors[words])
         return self.frame.view(self.deviations(0, words)[0].add_(means[:, None]))
 
+    def covariances(self, words: np.ndarray) -> Tensor:
+        """Of the word vectors in the frame: (n, dim, dim)."""
+        view = torch.from_numpy(self.frame.maps[0]).double()
+        root = torch.linalg.cholesky(self.precision(0, words)[0])
+        half = torch.linalg.solve_triangular(root, view, upper=False)
+        return half.mT @ half
+
+    def logit_draws(self, words: np.ndarray, count: int) -> Iterator[Tensor]:
+        """Logits (n, contexts) under draws of the words' vectors, the contexts at their means."""
+        means = torch.from_numpy(self.parameters.words.vectors[words])
+        for deviation in self.deviations(0, words)[0][:, :count].unbind(1):
+            yield self.parameters.logits_at(means + deviation)
+
     def pair_draws(
         self, words: np.ndarray, contexts: np.ndarray, rivals: Tensor
     ) -> tuple[Tensor, Tensor]:
@@ -131,6 +145,16 @@ class DrawnPosterior:
     def vector_draws(self, words: np.ndarray) -> Tensor:
         centered = torch.from_numpy(self.word_vectors[:, words] - self.centers[:, None])
         return (centered @ torch.from_numpy(self.maps)).transpose(0, 1)
+
+    def covariances(self, words: np.ndarray) -> Tensor:
+        draws = self.vector_draws(words).double()
+        draws -= draws.mean(dim=1, keepdim=True)
+        return draws.mT @ draws / (self.draws - 1)
+
+    def logit_draws(self, words: np.ndarray, count: int) -> Iterator[Tensor]:
+        for k in np.linspace(0, self.draws - 1, count).astype(int):
+            logits = self.word_vectors[k, words] @ self.context_vectors[k].T + self.context_bias[k]
+            yield torch.from_numpy(logits)
 
     def pair_draws(
         self, words: np.ndarray, contexts: np.ndarray, rivals: Tensor

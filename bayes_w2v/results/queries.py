@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 import torch
 from torch.nn.functional import normalize
 
-from bayes_w2v.checks import check_integer
 from bayes_w2v.results.calibration import context_share, effective_count
 from bayes_w2v.results.estimate import Bounds, Draws, Estimate, as_estimate
 from bayes_w2v.results.posterior import pair_logits
@@ -23,6 +21,7 @@ PairQuery = Callable[["Fit", np.ndarray, np.ndarray], Draws]
 
 COSINE = (-1.0, 1.0)
 _NUMBERS_PER_BLOCK = 4_000_000
+_MOST_NUMBERS = 500_000_000
 
 
 def estimate_pairs(
@@ -37,26 +36,43 @@ def estimate_pairs(
     ):
         raise ValueError(f"The lists hold {len(first)} and {len(second)} words; they must pair up")
     first, second = np.broadcast_arrays(first, second)
-    per_pair = fit.dim * (1 if fit.posterior is None else fit.posterior.draws)
-    if query is not similarity:
-        per_pair = max(per_pair, len(fit.contexts))
-    size = max(_NUMBERS_PER_BLOCK // per_pair, 1)
-    summaries = [
-        query(fit, first.flat[at : at + size], second.flat[at : at + size]).summary(level)
-        for at in range(0, first.size, size)
-    ]
-    return as_estimate(np.hstack([np.zeros((4, 0)), *summaries]), first.shape, level)
+    summaries = [found.summary(level) for found in _in_blocks(query, fit, first, second)]
+    return as_estimate(np.hstack([np.zeros((5, 0)), *summaries]), first.shape, level)
+
+
+def draws_of_pairs(query: PairQuery, fit: Fit, first: np.ndarray, second: np.ndarray) -> Draws:
+    return joined(_in_blocks(query, fit, first, second))
+
+
+def blocks(fit: Fit, places: np.ndarray, numbers_each: int = 1) -> list[np.ndarray]:
+    """``places`` in runs whose draws, or ``numbers_each`` numbers each, take little memory."""
+    each = fit.dim * (1 if fit.distribution is None else max(fit.distribution.draws, fit.dim))
+    size = max(_NUMBERS_PER_BLOCK // max(each, numbers_each), 1)
+    return [places[at : at + size] for at in range(0, len(places), size)]
+
+
+def joined(parts: Iterable[Draws]) -> Draws:
+    """Blocks of one statistic. A word has the same draws in each, so they stay joint."""
+    first, *_ = listed = list(parts)
+    deviations = [part.deviations for part in listed if part.deviations is not None]
+    center = np.concatenate([part.center for part in listed])
+    return replace(first, center=center, deviations=np.hstack(deviations) if deviations else None)
+
+
+def _in_blocks(query: PairQuery, fit: Fit, first: Any, second: Any) -> Iterator[Draws]:
+    for at in blocks(fit, np.arange(first.size), 1 if query is similarity else len(fit.contexts)):
+        yield query(fit, first.flat[at], second.flat[at])
 
 
 def similarity(fit: Fit, first: np.ndarray, second: np.ndarray) -> Draws:
     value = np.sum(fit.unit_vectors[first] * fit.unit_vectors[second], axis=1, dtype=np.float64)
-    if fit.posterior is None:
+    if fit.distribution is None:
         return Draws.of(value, None, COSINE)
     distinct, places = np.unique([first, second], return_inverse=True)
-    draws = normalize(fit.posterior.vector_draws(distinct), dim=2)
+    draws = normalize(fit.distribution.vector_draws(distinct), dim=2)
     cosines = [(draws[i] * draws[j]).sum(dim=1) for i, j in places.reshape(2, -1).T]
-    counts = fit.word_counts[np.stack([first, second])]
-    return Draws.of(value, torch.stack(cosines, 1), COSINE, _stretch(fit, "vectors", counts, value))
+    stretch = word_stretch(fit, np.stack([first, second]), value)
+    return Draws.of(value, torch.stack(cosines, 1), COSINE, stretch)
 
 
 def energy(fit: Fit, words: np.ndarray, contexts: np.ndarray) -> Draws:
@@ -78,9 +94,15 @@ def statistic(
 ) -> tuple[Draws, tuple[int, ...]]:
     """The draws of a user's statistic, flattened, and its shape."""
     value = np.asarray(function(fit.vectors[words]), np.float64)
-    if fit.posterior is None:
+    if fit.distribution is None:
         return Draws.of(value.ravel(), None, bounds), value.shape
-    draws = fit.posterior.vector_draws(words).transpose(0, 1).numpy()
+    if (numbers := len(words) * fit.dim * fit.distribution.draws) > _MOST_NUMBERS:
+        raise ValueError(
+            f"The draws of {len(words):,} words would take {numbers * 4e-9:.1f} GB, and the limit "
+            f"is {_MOST_NUMBERS * 4e-9:.0f} GB. Name only the words that the statistic needs."
+        )
+    parts = [fit.distribution.vector_draws(block) for block in blocks(fit, words)]
+    draws = torch.cat(parts).transpose(0, 1).numpy()
     raw = np.array([np.ravel(function(draw)) for draw in draws], np.float64)
     return Draws.of(value.ravel(), raw, bounds, vector_stretch(fit, words)), value.shape
 
@@ -89,54 +111,28 @@ def vector_stretch(fit: Fit, words: np.ndarray) -> Any:
     """The widening for a statistic of these words; for two, it is that of their cosine."""
     units = fit.unit_vectors[np.unique(words)]
     closest = np.triu(units @ units.T, 1).max(keepdims=True)[0]
-    return _stretch(fit, "vectors", fit.word_counts[words][:, None], closest)
+    return word_stretch(fit, words[:, None], closest)
 
 
-def most_similar(
-    fit: Fit, positive: np.ndarray, negative: np.ndarray, topn: int, level: float
-) -> pd.DataFrame:
-    asked = np.concatenate([positive, negative])
-    if not len(asked):
-        raise ValueError("most_similar needs at least one word")
-    signs = torch.cat([torch.ones(len(positive)), -torch.ones(len(negative))]).float()
-    units = torch.from_numpy(fit.unit_vectors)
-    cosines = units @ normalize(signs @ units[asked], dim=0)
-    # A word with no pairs has only the prior's vector, whose direction is noise.
-    cosines[fit.parameters.words.totals == 0] = -torch.inf
-    cosines[asked] = -torch.inf
-    found = cosines.topk(min(check_integer("topn", topn), int(cosines.isfinite().sum()))).indices
-    best = found.numpy()
+def list_stretch(fit: Fit, poles: np.ndarray, words: np.ndarray, closeness: Any) -> Any:
+    """The widening for each word's cosine with a direction that is made of ``poles``."""
+    pooled = effective_count(fit.word_counts[poles]) * len(poles) / 2
+    counts = np.stack(np.broadcast_arrays(pooled, fit.word_counts[words]))
+    return _stretch(fit, "vectors", counts, closeness)
 
-    def offset_cosine(fit: Fit, words: np.ndarray, _: np.ndarray) -> Draws:
-        value = cosines[words].numpy()
-        if fit.posterior is None:
-            return Draws.of(value, None, COSINE)
-        draws = normalize(fit.posterior.vector_draws(np.concatenate([asked, words])), dim=2)
-        target = normalize(torch.tensordot(signs, draws[: len(asked)], dims=1), dim=1)
-        counts = fit.word_counts[np.vstack(np.broadcast_arrays(*asked, words))]
-        raw = (draws[len(asked) :] * target).sum(dim=2).T
-        return Draws.of(value, raw, COSINE, _stretch(fit, "vectors", counts, value))
 
-    query = similarity if len(positive) == len(asked) == 1 else offset_cosine
-    estimate = estimate_pairs(query, fit, best, asked[:1].reshape(()), level)
-    return pd.DataFrame(
-        {
-            "word": [fit.words[place] for place in best],
-            "similarity": estimate.value,
-            "low": estimate.low,
-            "high": estimate.high,
-            "count": fit.word_counts[best],
-        }
-    )
+def word_stretch(fit: Fit, words: np.ndarray, closeness: Any) -> Any:
+    """The widening for statistics of the words in each column of ``words``."""
+    return _stretch(fit, "vectors", fit.word_counts[words], closeness)
 
 
 def _pair_statistic(
     fit: Fit, words: np.ndarray, contexts: np.ndarray, which: int
 ) -> tuple[np.ndarray, np.ndarray | None, Any]:
     logits = pair_logits(fit.parameters.tables, words, contexts)
-    if fit.posterior is None:
+    if fit.distribution is None:
         return logits[which].numpy(), None, 1.0
-    raw = fit.posterior.pair_draws(words, contexts, logits[2])[which].T.numpy()
+    raw = fit.distribution.pair_draws(words, contexts, logits[2])[which].T.numpy()
     counts = np.stack([fit.word_counts[words], fit.parameters.contexts.counts[contexts]])
     return logits[which].numpy(), raw, _stretch(fit, "pairs", counts, context_share(counts))
 

@@ -5,51 +5,103 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
+import torch
 from scipy import sparse
 
-from bayes_w2v.data.corpus import Corpus
+from bayes_w2v.data.corpus import Corpus, Data, corpus_of
 from bayes_w2v.data.counts import PairCounts
-from bayes_w2v.kernels.exact import log_likelihood
+from bayes_w2v.kernels.exact import softmax_
 from bayes_w2v.models.softmax import bias_center
 
 if TYPE_CHECKING:
     from bayes_w2v.results.fit import Fit
 
+_MOST_PARTS = 50
 
-def test_counts(fit: Fit, test: Corpus | PairCounts) -> sparse.csr_matrix:
+
+def test_counts(fit: Fit, test: Data) -> sparse.csr_matrix:
     """``test`` in the fit's rows and columns, and under its weights where the text is known."""
-    if not isinstance(test, Corpus | PairCounts):
-        raise TypeError(f"test must be a Corpus or PairCounts, not {type(test).__name__}")
-    if isinstance(test, PairCounts) and test.corpus is not None and fit.weighting is not None:
-        alike = test.words == fit.words and test.weighting == fit.weighting
-        test = test if alike else test.corpus
-    if isinstance(test, Corpus):
-        test = (test.with_words(fit.words, fit.weighting) if fit.weighting else test).counts()
-    matrix = test.matrix
-    if test.words != fit.words or test.contexts != fit.contexts:
-        cells = matrix.tocoo()
-        rows, columns = (
-            np.array([side.places.get(name, -1) for name in names])[index]
-            for side, names, index in zip(
-                fit.parameters.sides, (test.words, test.contexts), cells.coords, strict=True
-            )
-        )
-        known = (rows >= 0) & (columns >= 0)
-        shape = len(fit.words), len(fit.contexts)
-        matrix = sparse.csr_matrix((cells.data[known], (rows[known], columns[known])), shape)
-    if not matrix.data.any():
-        raise ValueError("The test data holds no pair of words that the fit knows")
+    matrix = _matrix(fit, test)
+    _check_pairs(matrix)
     return matrix
 
 
+def test_parts(fit: Fit, test: Data) -> sparse.csr_matrix:
+    """The counts of independent parts of ``test``, side by side: (words, parts * contexts).
+
+    A part is a cluster or a document, or a few of them if there are many. A bare matrix is one.
+    """
+    corpus = corpus_of(test) if isinstance(test, Corpus | PairCounts) else None
+    if corpus is None:
+        return test_counts(fit, test)
+    corpus = _reweighted(fit, corpus)
+    parts = [_matrix(fit, corpus.with_text(text)) for text in corpus.text.parts(_MOST_PARTS)]
+    matrix = sparse.hstack(parts, "csr")
+    _check_pairs(matrix)
+    return matrix
+
+
+def log_probabilities(fit: Fit, counts: sparse.csr_matrix) -> np.ndarray:
+    """log P(c | w) for each stored cell of one matrix of counts, or of several side by side."""
+    found = []
+    for rows, logits in fit.parameters.logit_blocks(np.flatnonzero(np.diff(counts.indptr))):
+        cells = counts[rows]
+        within = np.repeat(np.arange(len(rows)), np.diff(cells.indptr))
+        own = logits.numpy()[within, cells.indices % logits.shape[1]]
+        found.append(own - softmax_(logits).numpy()[within])
+    return np.concatenate(found)
+
+
+def frequency_log_probabilities(fit: Fit, counts: sparse.csr_matrix) -> np.ndarray:
+    """The same, for predicting each context by its training frequency alone."""
+    shares = bias_center(fit.parameters.contexts.totals).to(torch.float64).numpy()
+    return shares[counts.indices % len(shares)]
+
+
 def score(fit: Fit, counts: sparse.csr_matrix) -> float:
-    used = np.flatnonzero(np.diff(counts.indptr))
-    tables = fit.parameters.tables.rows(used)
-    value, _ = log_likelihood(counts[used], tables, joint=False, gradients=False)
-    return value / float(counts.data.sum())
+    return float(np.average(log_probabilities(fit, counts), weights=counts.data))
 
 
-def frequency_score(fit: Fit, counts: sparse.csr_matrix) -> float:
-    """The score of predicting each context by its training frequency alone."""
-    totals = np.ones(counts.shape[0]) @ counts
-    return float(totals @ bias_center(fit.parameters.contexts.totals).numpy() / totals.sum())
+def mean_and_error(values: np.ndarray, parts: sparse.csr_matrix, width: int) -> tuple[float, float]:
+    """The mean per pair, and its standard error across parts or, if there is one, across pairs."""
+    weights, owners = parts.data, parts.indices // width
+    mean = float(np.average(values, weights=weights))
+    count = len(np.unique(owners))
+    if count < 2:
+        return mean, float(np.sqrt(weights @ (values - mean) ** 2) / weights.sum())
+    residuals = np.bincount(owners, weights * (values - mean))
+    return mean, float(np.sqrt(residuals @ residuals * count / (count - 1)) / weights.sum())
+
+
+def _reweighted(fit: Fit, corpus: Corpus) -> Corpus:
+    if fit.weighting is None or (
+        corpus.words == fit.contexts and corpus.weighting == fit.weighting
+    ):
+        return corpus
+    return corpus.with_words(fit.contexts, fit.weighting)
+
+
+def _matrix(fit: Fit, test: Data) -> sparse.csr_matrix:
+    if not isinstance(test, Corpus | PairCounts):
+        raise TypeError(f"Expected a Corpus or PairCounts, not {type(test).__name__}")
+    corpus = corpus_of(test)
+    if corpus is not None and ((alike := _reweighted(fit, corpus)) is not corpus or test is corpus):
+        test = alike.counts()
+    assert isinstance(test, PairCounts)
+    if test.words == fit.words and test.contexts == fit.contexts:
+        return test.matrix
+    cells = test.matrix.tocoo()
+    rows, columns = (
+        np.array([side.places.get(name, -1) for name in names])[index]
+        for side, names, index in zip(
+            fit.parameters.sides, (test.words, test.contexts), cells.coords, strict=True
+        )
+    )
+    known = (rows >= 0) & (columns >= 0)
+    shape = len(fit.words), len(fit.contexts)
+    return sparse.csr_matrix((cells.data[known], (rows[known], columns[known])), shape)
+
+
+def _check_pairs(matrix: sparse.csr_matrix) -> None:
+    if not matrix.data.any():
+        raise ValueError("The data holds no pair of words that the fit knows")

@@ -1,0 +1,70 @@
+"""Tables and summaries in which users' words stay text."""
+
+from collections.abc import Mapping
+from html import escape
+from typing import Any
+
+import pandas as pd
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+class Table(pd.DataFrame):
+    """A DataFrame whose words are never read as HTML, TeX or a spreadsheet's formula.
+
+    ``to_csv`` and ``to_excel`` put an apostrophe before a word such as ``=1+1``.
+    ``pandas.DataFrame(table)`` is the same table without that.
+
+    >>> Table({"word": ["=1+1"]}).to_csv(index=False, lineterminator=" ")
+    "word '=1+1 "
+    """
+
+    @property
+    def _constructor(self) -> type["Table"]:
+        return Table
+
+    def _repr_html_(self) -> str | None:
+        html = super()._repr_html_()
+        return html and without_math(html)
+
+    def to_csv(self, *args: Any, **options: Any) -> Any:
+        return self._for_spreadsheets().to_csv(*args, **options)
+
+    def to_excel(self, *args: Any, **options: Any) -> Any:
+        return self._for_spreadsheets().to_excel(*args, **options)
+
+    def to_latex(self, *args: Any, **options: Any) -> Any:
+        return super().to_latex(*args, **{"escape": True} | options)
+
+    def _for_spreadsheets(self) -> pd.DataFrame:
+        return pd.DataFrame(self).map(_quoted).rename(index=_quoted, columns=_quoted)
+
+
+def _quoted(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+
+
+def without_math(html: str) -> str:
+    """Notebooks typeset whatever stands between dollar signs, unless it is marked like this."""
+    return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
+
+
+def summary_html(title: str, facts: Mapping[str, Any]) -> str:
+    cell = ' style="text-align: left"'
+    rows = "".join(
+        f"<tr><th{cell}>{escape(name)}</th><td{cell}>{escape(str(fact))}</td></tr>"
+        for name, fact in facts.items()
+    )
+    return without_math(f"<b>{escape(title)}</b><table>{rows}</table>")
+
+
+class ShownAsTable:
+    """Displays as its ``table``."""
+
+    table: pd.DataFrame
+
+    def __repr__(self) -> str:
+        return self.table.round(3).to_string()
+
+    def _repr_html_(self) -> str:
+        return without_math(self.table.round(3).to_html())

@@ -1,0 +1,81 @@
+"""One statistic across windows and dimensions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_w2v.data.corpus import Corpus
+from bayes_w2v.data.window import Window
+from bayes_w2v.display import ShownAsTable, Table
+from bayes_w2v.inference.fit import fit
+from bayes_w2v.models.softmax import SkipGram, SoftmaxModel
+from bayes_w2v.results.drawing import forest
+from bayes_w2v.results.estimate import Estimate
+from bayes_w2v.results.fit import Fit
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sensitivity(ShownAsTable):
+    """``table`` has a row per window and dimension: value, sd, low and high."""
+
+    table: pd.DataFrame
+    level: float
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """A forest plot, with a line at the median value."""
+        table = self.table
+        labels = [f"window {window}, {dim} dimensions" for window, dim in table.index]
+        ax = forest(ax, labels, table["value"], table["low"], table["high"])
+        ax.axvline(table["value"].median(), color="gray", linestyle=":")
+        interval = f", with {self.level:.0%} interval" if table["sd"].notna().any() else ""
+        ax.set_xlabel(f"Statistic{interval}")
+        return ax
+
+
+def sensitivity(
+    statistic: Callable[[Fit], Estimate | float],
+    corpus: Corpus,
+    *,
+    windows: Iterable[int] = (2, 5, 10),
+    dims: Iterable[int] = (50, 100),
+    model: SoftmaxModel | None = None,
+    **options: Any,
+) -> Sensitivity:
+    """Fit ``model`` at each window and dimension, and evaluate ``statistic`` on each fit.
+
+    An interval leaves these choices out, and this shows how much they matter. The text is
+    tokenized once, and one fit is held at a time. Further options go to ``fit``.
+
+    >>> found = sensitivity(
+    ...     lambda fit: fit.similarity("cat", "dog"), corpus, windows=[1, 3], dims=[3], method="map"
+    ... )
+    >>> found.table.index.tolist()
+    [(1, 3), (3, 3)]
+    """
+    if not (isinstance(corpus, Corpus) and callable(statistic)):
+        raise TypeError("sensitivity takes a function of a fit, and then a Corpus")
+    models = [replace(model or SkipGram(), dim=dim) for dim in dims]
+    shapes: list[Window] = [replace(corpus.weighting.window, size=size) for size in windows]
+    if not (models and shapes):
+        raise ValueError("windows and dims must each hold at least one number")
+    rows, level = {}, 0.9
+    for window in shapes:
+        counts = corpus.with_words(corpus.words, replace(corpus.weighting, window=window)).counts()
+        for sized in models:
+            found = statistic(fit(sized, counts, **options))
+            if np.ndim(found.value if isinstance(found, Estimate) else found):
+                raise ValueError("statistic must give one number, or the Estimate of one")
+            if not isinstance(found, Estimate):
+                found = Estimate(float(found), np.nan, np.nan, np.nan, level)
+            rows[window.size, sized.dim] = found.value, found.sd, found.low, found.high
+            level = found.level
+    index = pd.MultiIndex.from_tuples(rows, names=["window", "dim"])
+    return Sensitivity(Table(list(rows.values()), index, ["value", "sd", "low", "high"]), level)

@@ -1,0 +1,95 @@
+"""A vector for a new word from a few sentences, with all else held as it was fitted."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from bayes_w2v.data.corpus import Corpus
+from bayes_w2v.data.tokens import Tokenizer
+from bayes_w2v.models.priors import STARTING_SCALE
+from bayes_w2v.results.posterior import DrawnPosterior
+
+if TYPE_CHECKING:
+    from bayes_w2v.results.fit import Fit
+
+_STEPS = 30
+
+
+def with_word(
+    fit: Fit, word: str, sentences: str | Iterable[Any], tokenizer: Tokenizer | None
+) -> Fit:
+    if word in fit:
+        raise ValueError(f"{word!r} is in the vocabulary already")
+    if isinstance(fit.distribution, DrawnPosterior):
+        raise ValueError("A new word needs a fit by 'vi' with a built-in guide, 'laplace' or 'map'")
+    corpus = _examples(
+        fit, word, [sentences] if isinstance(sentences, str) else sentences, tokenizer
+    )
+    counts = corpus.counts().matrix[-1, :-1].toarray()[0]
+    if not counts.any():
+        raise ValueError(f"The sentences hold no word that the fit knows near {word!r}")
+
+    parameters, distribution = fit.parameters, fit.distribution
+    precision = (fit.settings["prior_scale"] or STARTING_SCALE) ** -2
+    if distribution is not None:
+        precision = float(np.median(distribution.word_precisions))
+    vector = _mode(fit, torch.from_numpy(counts), precision)
+    offset = np.log(counts.sum()) - torch.logsumexp(parameters.logits_at(vector[None])[0], 0).item()
+    side = parameters.words
+    # A joint model's offsets give probabilities, and so differ from those of counts by a constant.
+    shift = parameters.log_total_mass() - np.log(side.totals.sum()) if side.has_bias else 0
+    documents, top_share = corpus.document_spread()
+    row = {
+        "vectors": vector.numpy(),
+        "bias": (offset + shift) * side.has_bias,
+        "counts": corpus.word_counts[-1],
+        "totals": counts.sum(),
+        "documents": documents[-1],
+        "top_share": top_share[-1],
+    }
+    grown = {name: _appended(getattr(side, name), value) for name, value in row.items()}
+    parameters = replace(parameters, words=replace(side, names=[*side.names, word], **grown))
+    if distribution is not None:
+        distribution = replace(
+            distribution,
+            parameters=parameters,
+            word_precisions=_appended(distribution.word_precisions, precision),
+            rate_offsets=_appended(distribution.rate_offsets, offset),
+        )
+    settings = fit.settings | {"new_words": [*fit.settings.get("new_words", []), word]}
+    return replace(fit, parameters=parameters, distribution=distribution, settings=settings)
+
+
+def _examples(fit: Fit, word: str, sentences: Any, tokenizer: Tokenizer | None) -> Corpus:
+    """The sentences under the fit's own weights, with the new word last."""
+    if fit.weighting is None:
+        raise ValueError("This fit was not made from windows of text, so it cannot read sentences")
+    corpus = Corpus(sentences, min_count=1, tokenizer=tokenizer)
+    if word not in corpus.words:
+        raise ValueError(f"{word!r} is not a token of the sentences: {corpus.words[:12]}")
+    weighting = replace(fit.weighting, keep=np.append(fit.weighting.keep, 1.0))
+    return corpus.with_words([*fit.contexts, word], weighting)
+
+
+@torch.enable_grad()
+def _mode(fit: Fit, counts: torch.Tensor, precision: float) -> torch.Tensor:
+    from scipy.optimize import minimize  # slow to import, and most programs never need it
+
+    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
+        vector = torch.tensor(values, dtype=torch.float32, requires_grad=True)
+        logits = fit.parameters.logits_at(vector[None])[0].double()
+        value = precision / 2 * vector.square().sum() - counts @ torch.log_softmax(logits, dim=0)
+        return value.item(), torch.autograd.grad(value, vector)[0].double().numpy()
+
+    start = np.full(fit.dim, 0.01)
+    found = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": _STEPS})
+    return torch.from_numpy(found.x).float()
+
+
+def _appended(array: np.ndarray | None, row: Any) -> Any:
+    return None if array is None else np.concatenate([array, np.array([row], array.dtype)])
