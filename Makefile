@@ -10,7 +10,7 @@ demo: .venv/installed
 	$(BIN)/bayes-w2v demo
 
 test: .venv/installed
-	$(BIN)/pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
 
 notebooks: .venv/installed
 	$(BIN)/pytest -q -m notebook --durations 0

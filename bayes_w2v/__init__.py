@@ -9,14 +9,22 @@ if TYPE_CHECKING:
     from bayes_w2v.data import datasets
     from bayes_w2v.data.corpus import Corpus
     from bayes_w2v.data.counts import PairCounts
+    from bayes_w2v.data.observations import Observations
     from bayes_w2v.data.tokens import tokenize
-    from bayes_w2v.data.window import Window
+    from bayes_w2v.data.window import WholeSet, Window
     from bayes_w2v.inference.check import check_calibration
     from bayes_w2v.inference.fit import fit
     from bayes_w2v.inference.run import DivergenceError
     from bayes_w2v.inference.sensitivity import sensitivity
-    from bayes_w2v.models import priors
-    from bayes_w2v.models.softmax import Boltzmann, SkipGram
+    from bayes_w2v.models import energies, priors
+    from bayes_w2v.models.embeddings import CBOW, EFE
+    from bayes_w2v.models.pair_models import (
+        Boltzmann,
+        NegativeBinomial,
+        NegativeSampling,
+        Poisson,
+        SkipGram,
+    )
     from bayes_w2v.results.comparison import compare
     from bayes_w2v.results.estimate import Estimate
     from bayes_w2v.results.fit import Fit, load
@@ -25,17 +33,25 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that the command line can answer --help without importing torch.
 _HOMES = {
-    "Boltzmann": "models.softmax",
+    "Boltzmann": "models.pair_models",
+    "CBOW": "models.embeddings",
     "Corpus": "data.corpus",
     "DivergenceError": "inference.run",
+    "EFE": "models.embeddings",
     "Estimate": "results.estimate",
     "Fit": "results.fit",
+    "NegativeBinomial": "models.pair_models",
+    "NegativeSampling": "models.pair_models",
+    "Observations": "data.observations",
     "PairCounts": "data.counts",
-    "SkipGram": "models.softmax",
+    "Poisson": "models.pair_models",
+    "SkipGram": "models.pair_models",
+    "WholeSet": "data.window",
     "Window": "data.window",
     "check_calibration": "inference.check",
     "compare": "results.comparison",
     "datasets": "data.datasets",
+    "energies": "models.energies",
     "fit": "inference.fit",
     "load": "results.fit",
     "priors": "models.priors",

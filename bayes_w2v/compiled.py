@@ -21,7 +21,9 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def kernel(*, reorder: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def kernel(
+    *, reorder: bool = False, inline: bool = False
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Compile on first use and cache on disk. ``reorder`` lets sums be vectorized.
 
     The cache misses edits to a callee in another file: delete ``__pycache__`` after one.
@@ -29,7 +31,9 @@ def kernel(*, reorder: bool = False) -> Callable[[Callable[..., Any]], Callable[
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         fastmath = {"reassoc", "contract", "nsz", "arcp"} if reorder else False
-        compiled: Any = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath)(function)
+        compiled: Any = numba.njit(
+            nogil=True, error_model="numpy", fastmath=fastmath, forceinline=inline
+        )(function)
         with contextlib.suppress(RuntimeError):  # no writable folder: compile in each process
             compiled.enable_caching()
         return compiled

@@ -226,10 +226,41 @@ def methods_small(args):
     report("methods_on_simulation", rows)
 
 
+FAMILIES = {
+    "SkipGram": bw.SkipGram(50),
+    "Boltzmann": bw.Boltzmann(50),
+    "Poisson": bw.Poisson(50),
+    "NegativeBinomial": bw.NegativeBinomial(50),
+    "NegativeSampling": bw.NegativeSampling(50),
+    "CBOW": bw.CBOW(50),
+    "SkipGram, Tied": bw.SkipGram(50, energy=bw.energies.Tied()),
+    "SkipGram, Distance": bw.SkipGram(50, energy=bw.energies.Distance()),
+    "SkipGram, Cosine": bw.SkipGram(50, energy=bw.energies.Cosine()),
+}
+
+
+def families(args):
+    rows = []
+    train, test = bw.Corpus(addresses()).split(seed=args.seed)
+    halves = independent_halves(addresses(), args.seed)
+    for name, model in FAMILIES.items():
+        point = bw.fit(model, train, "map")
+        fits = [bw.fit(model, half, seed=k, draws=300) for k, half in enumerate(halves)]
+        row = {"model": name, "score": point.score(test), "MAP s": point.settings["seconds"]}
+        row["quality"] = five_scores(args.data, point.words, point.vectors)["quality"]
+        row["VI s on a half"] = fits[0].settings["seconds"]
+        for band, pairs in pair_sets(args.data, fits, args.seed).items():
+            gap, sd = differences(fits, pairs, "cosine")
+            row[band] = np.mean(gap <= Z * sd)
+        rows.append(row)
+    report("families", rows)
+    print("word frequency alone:", bw.compare({"last": point}, test).baseline)
+
+
 if __name__ == "__main__":
     parts = {
         f.__name__: f
-        for f in (split_half, questions, simulation, prior_scale, methods, methods_small)
+        for f in (split_half, questions, simulation, prior_scale, methods, methods_small, families)
     }
     args = arguments(__doc__, parts)
     for part in args.parts:

@@ -46,6 +46,9 @@ def headline(args):
         "MAP, quick": ("ours", QUICK),
         "MAP, thorough": ("ours", THOROUGH),
         "VI, calibrated": ("ours", {}),
+        "NegativeSampling, MAP": ("ours", MAP | {"model": "NegativeSampling"}),
+        "CBOW, MAP": ("ours", MAP | {"model": "CBOW"}),
+        "gensim CBOW": ("gensim", {"sg": 0}),
         "fastText": ("fasttext", {}),
         "minibatch Pyro, one pass": ("minibatch_pyro", {}),
     }
@@ -60,7 +63,7 @@ def draw(table):
     figure = Figure(figsize=(6.5, 4), layout="constrained")
     ax = axes(figure.subplots())
     for run, seconds, quality in table[["run", "seconds", "quality"]].itertuples(index=False):
-        ax.semilogx(seconds, quality, "o", color=COLORS[run in ("gensim", "fastText")])
+        ax.semilogx(seconds, quality, "o", color=COLORS[run.startswith(("gensim", "fastText"))])
         ax.annotate(run, (seconds, quality), (0, 6), textcoords="offset points", ha="center")
     ax.margins(0.12)
     ax.set(xlabel="Seconds from the file to the vectors", ylabel="Quality (mean of five scores)")

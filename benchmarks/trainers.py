@@ -12,18 +12,18 @@ import time
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 
 
-def ours(text, dim=100, window=5, **options):
+def ours(text, dim=100, window=5, model="SkipGram", **options):
     import bayes_w2v as bw
 
-    fit = bw.fit(bw.SkipGram(dim), bw.Corpus(text, window=window), progress=False, **options)
+    fit = bw.fit(getattr(bw, model)(dim), bw.Corpus(text, window=window), progress=False, **options)
     return fit.words, fit.vectors
 
 
-def gensim(text, dim=100, window=5, **options):
+def gensim(text, dim=100, window=5, sg=1, **options):
     from gensim.models import Word2Vec
 
     model = Word2Vec(
-        corpus_file=text, sg=1, vector_size=dim, window=window, workers=CORES, **options
+        corpus_file=text, sg=sg, vector_size=dim, window=window, workers=CORES, **options
     )
     return model.wv.index_to_key, model.wv.vectors
 

@@ -54,7 +54,7 @@ def test_nuts_has_chains_to_trace():
     counts = bw.SkipGram(2).simulate(6, 2000).counts
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "NUTS may not have converged")  # it is very short
-        nuts = bw.fit(bw.SkipGram(2), counts, "nuts", steps=20, draws=20)
+        nuts = bw.fit(bw.SkipGram(2), counts, "nuts", steps=60, draws=20)
     data = nuts.to_arviz(pairs=[("w0", "w1")])
     assert data.posterior["energy"].shape == (2, 20, 1)
     az.plot_trace(data, var_names=["energy"], backend="matplotlib")

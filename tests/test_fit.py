@@ -14,7 +14,6 @@ from scipy.linalg import orthogonal_procrustes
 
 import bayes_w2v as bw
 from bayes_w2v.isolation import seeded
-from bayes_w2v.kernels import reference
 
 # The second is far below the vocabulary's size, so that the unseen cells are really sampled.
 COLUMNS = pytest.mark.parametrize("columns", [1000, 12])
@@ -37,6 +36,8 @@ def zipf(words):
         bw.SkipGram(3, bias=False, prior=bw.priors.Normal(0.7)),
         bw.Boltzmann(3, prior=bw.priors.Normal(0.7)),
         bw.Boltzmann(3, bias=False, prior=bw.priors.Normal(0.7)),
+        bw.NegativeBinomial(3, prior=bw.priors.Normal(0.7)),
+        bw.NegativeSampling(3, prior=bw.priors.Normal(0.7)),
     ],
     ids=repr,
 )
@@ -66,7 +67,7 @@ def test_flat_prior_reaches_the_empirical_frequencies():
     matrix = np.random.default_rng(0).integers(20, 200, (5, 6))
     model = bw.SkipGram(6, prior=bw.priors.Flat())
     fit = bw.fit(model, bw.PairCounts(matrix, range(5), range(6)), "map")
-    found = reference.log_probabilities(fit.parameters.tables, joint=False).exp()
+    found = fit.parameters.logits.rows(slice(None)).softmax(dim=1)
     np.testing.assert_allclose(found, matrix / matrix.sum(axis=1, keepdims=True), rtol=0.01)
 
 
@@ -88,7 +89,7 @@ def test_predicted_context_totals_match_in_every_band(method, columns):
     model = bw.SkipGram(12, prior=bw.priors.Normal(0.45))
     counts = model.simulate(800, 60_000, frequencies=zipf(800)).counts
     fit = bw.fit(model, counts, method, columns=columns, calibrate=False)
-    chances = reference.log_probabilities(fit.parameters.tables, joint=False).exp().numpy()
+    chances = fit.parameters.logits.rows(slice(None)).softmax(dim=1).numpy()
     predicted = counts.word_totals @ chances
     for band in np.split(np.arange(800), [10, 50, 200, 500]):
         assert predicted[band].sum() == pytest.approx(counts.context_totals[band].sum(), rel=0.04)

@@ -132,7 +132,7 @@ def test_spectrum_of_simulated_pairs_matches_its_prediction(simulated):
     table = fit.spectrum(counts, bins=30)
     width = np.diff(table.index).mean()
     cells = counts.matrix.tocoo()
-    energies = -fit.parameters.logits(np.arange(200)).numpy()[cells.coords]
+    energies = -fit.parameters.logits.rows(np.arange(200)).numpy()[cells.coords]
     assert table["seen"] @ table.index * width == pytest.approx(
         np.average(energies, weights=cells.data), abs=0.02
     )

@@ -2,20 +2,24 @@
 
 import copy
 from collections.abc import Iterable
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from bayes_w2v.checks import check_integer, check_positive, check_share
-from bayes_w2v.data.counting import count_pairs
+from bayes_w2v.checks import check_choice, check_integer, check_positive, check_share
+from bayes_w2v.data.contexts import count_contexts, frequent_contexts
 from bayes_w2v.data.counts import PairCounts
 from bayes_w2v.data.names import distinct_names, find_names
+from bayes_w2v.data.parses import ParseReader
 from bayes_w2v.data.passages import find_passages
-from bayes_w2v.data.sources import read_documents, table_column
+from bayes_w2v.data.sources import read_documents, table_column, text_files
 from bayes_w2v.data.text import Text
 from bayes_w2v.data.tokens import Tokenizer, encode
-from bayes_w2v.data.window import Weighting, Window
+from bayes_w2v.data.window import Dependencies, Rule, Weighting, WholeSet, Window, has_labels
 from bayes_w2v.display import Table, summary_html
 
 
@@ -25,7 +29,7 @@ class Corpus:
     Args:
         source: A file, a folder, a DataFrame, or an iterable of strings or of token lists.
         min_count: Rarer words are dropped before windows are laid.
-        window: A size, or a ``Window``.
+        window: A size, a ``Window``, or ``WholeSet()``.
         subsample: word2vec's threshold for thinning frequent words; ``None`` turns it off.
         document: What a pair never crosses. By default a line of a single file, a file of a
             folder, or an item of an iterable.
@@ -45,7 +49,7 @@ class Corpus:
         source: Any,
         *,
         min_count: int = 5,
-        window: int | Window = 5,
+        window: int | Window | WholeSet = 5,
         subsample: float | None = 1e-3,
         document: Literal["line", "paragraph", "file"] | None = None,
         text: str | None = None,
@@ -55,7 +59,7 @@ class Corpus:
         encoding: str | None = None,
     ) -> None:
         self.min_count = check_integer("min_count", min_count, minimum=0)
-        window = window if isinstance(window, Window) else Window(window)
+        window = window if isinstance(window, Window | WholeSet) else Window(window)
         subsample = check_positive("subsample", subsample) if subsample else None
         if isinstance(cluster, str):
             cluster = table_column(source, cluster, "cluster")
@@ -79,16 +83,66 @@ class Corpus:
             self.words = _frequent_words(types, type_counts, min_count)
         else:
             self.words = distinct_names(vocabulary, "vocabulary")
-        self._lookup = self.text.lookup(self.words)
+        self.lookup = self.text.lookup(self.words)
         self.word_counts = self._word_counts(type_counts)
         if not self.word_counts.any():
             raise ValueError("No word of vocabulary= occurs in the corpus")
-        self.weighting = Weighting.of(window, subsample, self.word_counts)
+        self._set_rule(window, subsample)
+
+    @classmethod
+    def from_conllu(
+        cls,
+        path: str | PathLike[str],
+        *,
+        min_count: int = 5,
+        field: Literal["form", "lemma"] = "form",
+        subsample: float | None = None,
+        vocabulary: Iterable[Any] | None = None,
+        encoding: str | None = None,
+    ) -> "Corpus":
+        """Dependency contexts (Levy and Goldberg 2014), from a CoNLL-U file or a folder of them.
+
+        In "cats purr", *purr* has the context ``cats/nsubj`` and *cats* has ``purr/nsubj-1``.
+        ``min_count`` holds for words and for contexts. The sentences under one ``# newdoc`` line
+        are a cluster.
+
+        >>> rows = ["1 Cats cat NOUN _ _ 2 nsubj _ _", "2 purr purr VERB _ _ 0 root _ _"]
+        >>> _ = (folder / "a.conllu").write_text("\\n".join(rows).replace(" ", "\\t"))
+        >>> Corpus.from_conllu(folder / "a.conllu", min_count=1).contexts
+        ['cats/nsubj', 'purr/nsubj-1']
+        """
+        check_choice("field", field, ("form", "lemma"))
+        source = Path(path).expanduser()
+        files = [f for f in text_files(source) if f == source or ".conll" in f.name.lower()]
+        reader = ParseReader(files, field, encoding)
+        corpus = cls(reader, min_count=min_count, subsample=subsample, vocabulary=vocabulary)
+        text = replace(corpus.text, parse=reader.parse(), unit="sentence")
+        if len(set(reader.documents)) > 1:
+            text = replace(text, units=np.array(reader.documents)[text.numbers], unit="cluster")
+        corpus.text, corpus.document, corpus.tokenizer = text, "sentence", f"CoNLL-U {field}"
+        corpus._set_rule(Dependencies(), corpus.weighting.subsample)
+        return corpus
+
+    def _set_rule(self, rule: Rule, subsample: float | None) -> None:
+        self.weighting = Weighting.of(rule, subsample, self.word_counts)
+        self.contexts = self.words
+        if has_labels(rule) and not isinstance(rule, WholeSet):
+            self.contexts = frequent_contexts(
+                self.text, self.lookup, rule, self.words, self.min_count
+            )
+
+    def with_window(self, size: int) -> "Corpus":
+        """The same tokens under a window of another size."""
+        if not isinstance(window := self.weighting.window, Window):
+            raise ValueError(f"This corpus has no window: its contexts are {window}")
+        other = copy.copy(self)
+        other._set_rule(replace(window, size=size), self.weighting.subsample)
+        return other
 
     @property
     def shape(self) -> tuple[int, int]:
         """The shape of the pair counts."""
-        return len(self.words), len(self.words)
+        return len(self.words), len(self.contexts)
 
     @property
     def n_documents(self) -> int:
@@ -110,9 +164,12 @@ class Corpus:
             "unit": self.text.unit,
             "tokenizer": self.tokenizer,
             "min_count": self.min_count,
-            "window": window.size,
-            "window_weighted": window.weighted,
-            "window_side": window.side,
+            "contexts": "Positions"
+            if isinstance(window, Window) and window.positional
+            else type(window).__name__,
+            "window": getattr(window, "size", None),
+            "window_weighted": getattr(window, "weighted", False),
+            "window_side": getattr(window, "side", None),
             "subsample": self.weighting.subsample,
         }
 
@@ -125,8 +182,8 @@ class Corpus:
         >>> Corpus(["a b"], min_count=1, subsample=None).counts().matrix.toarray().tolist()
         [[0.0, 1.0], [1.0, 0.0]]
         """
-        matrix = count_pairs(self.text, self._lookup, self.weighting.keep, self.weighting.window)
-        counts = PairCounts(matrix, self.words)
+        matrix = count_contexts(self.text, self.lookup, self.weighting, self.words, self.contexts)
+        counts = PairCounts(matrix, self.words, self.contexts)
         counts.corpus = self
         return counts
 
@@ -179,7 +236,7 @@ class Corpus:
         places = {name: place for place, name in enumerate(self.words)}
         words = find_names("word", places, [word] if context is None else [word, context])
         width, limit = check_integer("width", width, 0), check_integer("limit", limit)
-        return find_passages(self.text, self._lookup, self.weighting, list(words), width, limit)
+        return find_passages(self.text, self.lookup, self.weighting, list(words), width, limit)
 
     def with_text(self, text: Text) -> "Corpus":
         """A selection of this corpus's own text, with the same vocabulary and weights."""
@@ -188,16 +245,17 @@ class Corpus:
         part.word_counts = self._word_counts(text.type_counts())
         return part
 
-    def with_words(self, words: list[str], weighting: Weighting) -> "Corpus":
+    def with_words(self, words: list[str], contexts: list[str], weighting: Weighting) -> "Corpus":
         """The same text under another vocabulary and its weights."""
         other = copy.copy(self)
-        other.words, other.weighting, other._lookup = words, weighting, self.text.lookup(words)
+        other.words, other.weighting, other.lookup = words, weighting, self.text.lookup(words)
+        other.contexts = contexts if has_labels(weighting.window) else words
         other.word_counts = other._word_counts(self.text.type_counts())
         return other
 
     def _word_counts(self, type_counts: np.ndarray) -> np.ndarray:
-        counts, known = np.zeros(len(self.words), np.int64), self._lookup >= 0
-        counts[self._lookup[known]] = type_counts[known]
+        counts, known = np.zeros(len(self.words), np.int64), self.lookup >= 0
+        counts[self.lookup[known]] = type_counts[known]
         return counts
 
     def __repr__(self) -> str:
@@ -214,12 +272,10 @@ class Corpus:
         return f"Corpus({', '.join(parts)})"
 
     def _repr_html_(self) -> str:
-        window = self.weighting.window
         facts = {
             "Text": repr(self).removeprefix("Corpus(").removesuffix(")"),
             "Most frequent": ", ".join(self.words[k] for k in np.argsort(-self.word_counts)[:8]),
-            "Window": f"{window.size} on {window.side} side{'s' * (window.side == 'both')}, "
-            f"{'weighted' if window.weighted else 'unweighted'}",
+            "Contexts": f"{len(self.contexts):,}, from {self.weighting.window}",
             "Subsampling": self.weighting.subsample or "none",
         }
         return summary_html("Corpus", facts)
@@ -232,9 +288,9 @@ def counts_of(data: Data) -> PairCounts:
     return data.counts() if isinstance(data, Corpus) else data
 
 
-def corpus_of(data: Data) -> Corpus | None:
-    """The text behind the data; a bare matrix has none."""
-    return data if isinstance(data, Corpus) else data.corpus
+def corpus_of(data: Any) -> Corpus | None:
+    """The text behind the data; a bare matrix or a table has none."""
+    return data if isinstance(data, Corpus) else getattr(data, "corpus", None)
 
 
 def _check_tokens(types: list[str], lengths: np.ndarray) -> None:

@@ -24,11 +24,10 @@ def count_pairs(
     over the tokens between the two: subsampling, which pulls far tokens closer, in expectation.
     """
     n_words = len(keep)
-    length = int(text.lengths.sum()) + len(text.starts) + 1
-    stream = np.empty(length, np.uint32)
-    positions = np.zeros(length, np.uint32 if length < 2**32 else np.uint64)
+    stream = text.stream(lookup, n_words)
+    positions = np.zeros(len(stream), np.uint32 if len(stream) < 2**32 else np.uint64)
     first_position = np.zeros(n_words + 2, np.int64)
-    _index_tokens(text.tokens, text.starts, text.stops, lookup, stream, positions, first_position)
+    _index_tokens(stream, positions, first_position)
 
     # The separator between documents is as wide as the window, so no pair crosses it.
     widths = np.append(keep, window.size)
@@ -63,26 +62,8 @@ def count_pairs(
 
 
 @kernel()
-def _index_tokens(
-    tokens: np.ndarray,
-    starts: np.ndarray,
-    stops: np.ndarray,
-    lookup: np.ndarray,
-    stream: np.ndarray,
-    positions: np.ndarray,
-    first_position: np.ndarray,
-) -> None:
-    """Join the documents with separators into ``stream``, and list each word's positions."""
-    separator = len(first_position) - 2
-    stream[0] = separator
-    at = 1
-    for document in range(len(starts)):
-        for source in range(starts[document], stops[document]):
-            stream[at] = word = lookup[tokens[source]]
-            at += word >= 0
-        stream[at] = separator
-        at += 1
-    stream = stream[:at]
+def _index_tokens(stream: np.ndarray, positions: np.ndarray, first_position: np.ndarray) -> None:
+    """List each word's positions."""
     for word in stream:
         first_position[word] += 1
     for word in range(1, len(first_position)):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
+from bayes_w2v.data.long_tables import table_matrix
 from bayes_w2v.data.names import distinct_names
 from bayes_w2v.data.window import Weighting
 
@@ -42,6 +43,21 @@ class PairCounts:
         if not getattr(matrix, "has_canonical_format", False):
             self.matrix = self.matrix.copy()  # the caller's arrays stay as they are
             self.matrix.sum_duplicates()
+
+    @classmethod
+    def from_table(
+        cls, table: Any, word: Any = "word", context: Any = "context", weight: Any = None
+    ) -> "PairCounts":
+        """From a DataFrame with a row per pair. Repeats add up; ``weight`` names a column.
+
+        >>> table = {"word": ["cat", "cat"], "context": ["purr", "nap"], "n": [2, 0.5]}
+        >>> PairCounts.from_table(table, weight="n").matrix.toarray().tolist()
+        [[2.0, 0.5]]
+        """
+        matrix, words, contexts = table_matrix(table, word=word, context=context, weight=weight)
+        if (matrix.data < 0).any():  # before a positive repeat can hide it
+            raise ValueError("Counts must be finite and not negative")
+        return cls(matrix, words, contexts)
 
     @property
     def shape(self) -> tuple[int, int]:

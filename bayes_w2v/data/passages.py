@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayes_w2v.data.text import Text
-from bayes_w2v.data.window import Weighting
+from bayes_w2v.data.window import Weighting, Window
 from bayes_w2v.display import Table
 
 
@@ -45,10 +45,15 @@ def _partners(
 ) -> np.ndarray:
     """For each hit, a position of ``context`` in its window, or -1."""
     widths = np.append(weighting.keep, 0.0)  # words outside the vocabulary take no room
+    rule = weighting.window
+    if not isinstance(rule, Window):  # anywhere in the set or the sentence
+        rule = Window(int(text.lengths.max()))
+    elif rule.positional:
+        widths = np.sign(widths)
     partners = np.full(len(hits), -1)
-    for step in weighting.window.steps:
+    for step in rule.steps:
         live, at = np.arange(len(hits)), hits
-        room = np.full(len(hits), float(weighting.window.size))
+        room = np.full(len(hits), float(rule.size))
         while len(live):
             at = at + step
             going = (text.starts[owners[live]] <= at) & (at < text.stops[owners[live]])

@@ -32,7 +32,7 @@ def read_documents(
         raise ValueError("text= names a column, so the source must be a pandas DataFrame")
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
-        files = _text_files(path)
+        files = text_files(path)
         unit = document or ("file" if path.is_dir() else "line")
         return unit, (part for file in files for part in _divide(read_lines(file, encoding), unit))
     if isinstance(source, Mapping) or not isinstance(source, Iterable):
@@ -76,7 +76,7 @@ def _encoding(content: bytes) -> str:
     return "utf-8-sig" if match is None or match.encoding == "utf_8" else match.encoding
 
 
-def _text_files(path: Path) -> list[Path]:
+def text_files(path: Path) -> list[Path]:
     if not os.path.exists(path):
         raise FileNotFoundError(
             f"No such file or folder: {str(path)[:200]!r}. To pass text itself, put it in a list."

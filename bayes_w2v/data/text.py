@@ -6,9 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayes_w2v.compiled import kernel
+from bayes_w2v.data.units import FEWEST_UNITS, resampled_rows, split_rows
 
-FEWEST_UNITS = 20
 _PASSAGES = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Parse:
+    """For each token, the position of its head or -1, and its relation as an id into ``labels``."""
+
+    heads: np.ndarray
+    relations: np.ndarray
+    labels: list[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +35,7 @@ class Text:
     units: np.ndarray
     unit: str
     numbers: np.ndarray
+    parse: Parse | None = None
 
     @property
     def lengths(self) -> np.ndarray:
@@ -34,6 +44,16 @@ class Text:
     @property
     def n_units(self) -> int:
         return len(np.unique(self.units))
+
+    def positions(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where in ``tokens`` each token is, and the document that it belongs to."""
+        owners = np.repeat(np.arange(len(self.starts), dtype=np.int32), self.lengths)
+        return (self.stops - np.cumsum(self.lengths))[owners] + np.arange(len(owners)), owners
+
+    def stream(self, lookup: np.ndarray, separator: int) -> np.ndarray:
+        """The tokens that ``lookup`` knows, as its ids, with a separator around each document."""
+        stream = np.empty(int(self.lengths.sum()) + len(self.starts) + 1, np.uint32)
+        return stream[: _join(self.tokens, self.starts, self.stops, lookup, separator, stream)]
 
     def type_counts(self) -> np.ndarray:
         counts = np.zeros(len(self.types), np.int64)
@@ -92,19 +112,12 @@ class Text:
 
     def split(self, share: float, rng: np.random.Generator) -> tuple["Text", "Text"]:
         """The rest, and random whole units that hold about ``share`` of the tokens."""
-        labels, units = np.unique(self.units, return_inverse=True)
-        if len(labels) < 2:
-            raise ValueError("This corpus is too small to split")
-        order = rng.permutation(len(labels))
-        shares = np.cumsum(np.bincount(units, self.lengths)[order]) / self.lengths.sum()
-        chosen = np.isin(units, order[: np.abs(shares[:-1] - share).argmin() + 1])
+        chosen = split_rows(self.units, self.lengths, share, rng)
         return self.select(~chosen), self.select(chosen)
 
     def resample(self, rng: np.random.Generator) -> "Text":
         """As many units as there are, drawn with replacement."""
-        labels, units = np.unique(self.units, return_inverse=True)
-        times = np.bincount(rng.integers(len(labels), size=len(labels)), minlength=len(labels))
-        return self.select(np.repeat(np.arange(len(units)), times[units]))
+        return self.select(resampled_rows(self.units, rng))
 
 
 @kernel()
@@ -133,3 +146,23 @@ def _spread_types(
             documents[token] += fresh
             running[token] = 1 if fresh else running[token] + 1
             last_seen[token], peaks[token] = numbers[document], max(peaks[token], running[token])
+
+
+@kernel()
+def _join(
+    tokens: np.ndarray,
+    starts: np.ndarray,
+    stops: np.ndarray,
+    lookup: np.ndarray,
+    separator: int,
+    stream: np.ndarray,
+) -> int:
+    stream[0] = separator
+    at = 1
+    for document in range(len(starts)):
+        for source in range(starts[document], stops[document]):
+            stream[at] = word = lookup[tokens[source]]
+            at += word >= 0
+        stream[at] = separator
+        at += 1
+    return at

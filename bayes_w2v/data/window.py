@@ -14,16 +14,18 @@ class Window:
 
     With ``weighted=True`` a context at distance ``k`` weighs ``(size - k + 1) / size``, the
     expectation of word2vec's randomly shrunk window. ``side="right"`` takes only the tokens that
-    follow the word, and ``"left"`` only those before it.
+    follow the word, and ``"left"`` only those before it. With ``positional=True`` each place has
+    its own contexts, such as ``"the/-1"``.
 
     >>> Window(2, weighted=False, side="right")
-    Window(size=2, weighted=False, side='right')
+    Window(size=2, weighted=False, side='right', positional=False)
     """
 
     size: int = 5
     _: KW_ONLY
     weighted: bool = True
     side: Literal["both", "left", "right"] = "both"
+    positional: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "size", check_integer("window", self.size))
@@ -35,16 +37,43 @@ class Window:
         return {"both": [-1, 1], "left": [-1], "right": [1]}[self.side]
 
 
+@dataclass(frozen=True)
+class WholeSet:
+    """Every other word of the document, as for shopping baskets. Repeats count once.
+
+    With ``weighted=True`` a word's pairs in one set weigh 1 together, so large sets count less.
+
+    >>> bw.Corpus([["a", "b", "c"]], min_count=1, window=WholeSet(), subsample=None).counts()
+    PairCounts(3 words, 3 contexts, 6 cells, 6 pairs)
+    """
+
+    _: KW_ONLY
+    weighted: bool = False
+
+
+@dataclass(frozen=True)
+class Dependencies:
+    """A word's dependents and its head, each with its relation. See ``Corpus.from_conllu``."""
+
+
+Rule = Window | WholeSet | Dependencies
+
+
+def has_labels(rule: Rule) -> bool:
+    """Whether contexts are words with a label, and so have a vocabulary of their own."""
+    return isinstance(rule, Dependencies) or (isinstance(rule, Window) and rule.positional)
+
+
 @dataclass(frozen=True, eq=False)
 class Weighting:
     """All that decides a pair's weight. ``keep`` is each word's chance to survive subsampling."""
 
-    window: Window
+    window: Rule
     subsample: float | None
     keep: np.ndarray
 
     @classmethod
-    def of(cls, window: Window, subsample: float | None, word_counts: np.ndarray) -> "Weighting":
+    def of(cls, window: Rule, subsample: float | None, word_counts: np.ndarray) -> "Weighting":
         if not subsample:
             return cls(window, None, np.ones(len(word_counts)))
         ratio = subsample * word_counts.sum() / np.maximum(word_counts, 1)

@@ -10,15 +10,15 @@ import torch
 from pyro.infer import SVI, autoguide
 from pyro.infer.autoguide.initialization import InitMessenger
 
-from bayes_w2v.data.corpus import Data, counts_of
 from bayes_w2v.inference import drawn
 from bayes_w2v.inference.adam import FusedAdam
 from bayes_w2v.inference.gaussian import elbo_estimate, fit_map
 from bayes_w2v.inference.options import Options
 from bayes_w2v.inference.run import DivergenceError, ElboInParts, history_table
-from bayes_w2v.models.pairs import MOST_DENSE_CELLS, Counts
-from bayes_w2v.models.sampled_counts import SampledCounts
-from bayes_w2v.models.softmax import SoftmaxModel
+from bayes_w2v.models.model import Model
+from bayes_w2v.models.pair_models import PairModel
+from bayes_w2v.models.pairs import MOST_DENSE_CELLS
+from bayes_w2v.models.sampled import Sampled
 from bayes_w2v.results.fit import Fit
 
 _RATES = 0.03, 0.01, 0.002
@@ -27,7 +27,7 @@ _MOST_BLOCKS = 60
 _MOST_DENSE_COORDINATES = 5000
 
 
-def fit_autoguide(model: SoftmaxModel, data: Data, options: Options) -> Fit:
+def fit_autoguide(model: Model, data: Any, options: Options) -> Fit:
     """Start at the MAP, and at each of three falling rates step until the ELBO stops rising.
 
     A guide's scales start far from their optimum, so they, and not the means, decide when.
@@ -41,16 +41,14 @@ def fit_autoguide(model: SoftmaxModel, data: Data, options: Options) -> Fit:
         )
     draws = options.draws or int(np.clip(drawn.MOST_NUMBERS // 10 // coordinates, 25, 500))
     drawn.check_size(model, data.shape, draws)
-    exact = counts_of(data)
-    fit = fit_map(model, exact, replace(options, steps=None))
-    model = drawn.with_scale_of(model, fit)
-    counts: Counts = exact
-    if math.prod(exact.shape) > MOST_DENSE_CELLS:
-        rng = np.random.default_rng([options.seed, 1])
-        counts = SampledCounts(
-            exact, model.dim, joint=model.joint, columns=options.columns, rng=rng
-        )
-        counts.estimate(fit.parameters.tables)
+    fit = fit_map(model, data, replace(options, steps=None))
+    model = drawn.as_fitted(model, fit)
+    counts: Any
+    if isinstance(model, PairModel) and math.prod(data.shape) <= MOST_DENSE_CELLS:
+        counts = model.exact(data)
+    else:
+        counts = model.sampled(data, options.columns, np.random.default_rng([options.seed, 1]))
+        counts.log_prob(fit.parameters.logits)
         counts.renormalize()
 
     start = {name: torch.from_numpy(value.copy()) for name, value in fit.sites.items()}
@@ -61,7 +59,7 @@ def fit_autoguide(model: SoftmaxModel, data: Data, options: Options) -> Fit:
     def step() -> float:
         if not math.isfinite(elbo := -svi.step(counts)):
             raise DivergenceError("The guide diverged. Try a smaller learning_rate.")
-        if isinstance(counts, SampledCounts):
+        if isinstance(counts, Sampled):
             counts.renormalize(0.1)
         parts.append(loss.parts)
         options.progress.tick()
@@ -84,7 +82,7 @@ def fit_autoguide(model: SoftmaxModel, data: Data, options: Options) -> Fit:
     with torch.no_grad():
         samples = [guide(counts) for _ in range(draws)]
     sites = {name: torch.stack([sample[name] for sample in samples]) for name in start}
-    tables = drawn.site_tables(sites)
+    tables = drawn.site_tables(sites, fit)
     fit = drawn.centered_on_draws(model, fit, tables)
     if not isinstance(guide, autoguide.AutoDelta):
         fit = drawn.with_draws(model, fit, tables)
@@ -108,11 +106,11 @@ def _guide_kind(guide: Any) -> Any:
     return getattr(autoguide, guide)
 
 
-def _started_guide(kind: Any, model: SoftmaxModel, counts: Counts, start: dict[str, Any]) -> Any:
+def _started_guide(kind: Any, model: Model, counts: Any, start: dict[str, Any]) -> Any:
     """The guide, with its means at ``start`` whatever starting rule it was built with."""
     starting = True
 
-    def startable(counts: Counts) -> Any:
+    def startable(counts: Any) -> Any:
         # An autoguide takes its first means from one run of the model; the innermost rule wins.
         rule = InitMessenger(autoguide.init_to_value(values=start))
         with rule if starting else nullcontext():

@@ -1,24 +1,27 @@
 """The document bootstrap (Antoniak and Mimno 2018)."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 
-from bayes_w2v.data.corpus import Data, corpus_of
-from bayes_w2v.data.counts import PairCounts
-from bayes_w2v.inference.drawn import check_size, with_draws, with_scale_of
+from bayes_w2v.data.corpus import corpus_of
+from bayes_w2v.data.observations import Observations
+from bayes_w2v.data.units import resampled_rows
+from bayes_w2v.inference.calibrate import divisible
+from bayes_w2v.inference.drawn import as_fitted, check_size, with_draws
 from bayes_w2v.inference.gaussian import fit_map
 from bayes_w2v.inference.options import Options
 from bayes_w2v.isolation import seeded
-from bayes_w2v.kernels.exact import Tables
-from bayes_w2v.models.softmax import SoftmaxModel
+from bayes_w2v.kernels.logits import Tables
+from bayes_w2v.models.model import Model
 from bayes_w2v.results.fit import Fit
 
 _REFITS = 25
 
 
-def fit_bootstrap(model: SoftmaxModel, data: Data, options: Options) -> Fit:
+def fit_bootstrap(model: Model, data: Any, options: Options) -> Fit:
     """The MAP of all the data, with the MAPs of resampled documents as its draws.
 
     Every refit starts afresh: from a warm start it would stay in one optimum and vary too little.
@@ -26,7 +29,7 @@ def fit_bootstrap(model: SoftmaxModel, data: Data, options: Options) -> Fit:
     count = options.draws or _REFITS
     check_size(model, data.shape, count)
     fit = fit_map(model, data, options)
-    model = with_scale_of(model, fit)
+    model, data = as_fitted(model, fit), divisible(data)
     rng = np.random.default_rng([options.seed, 1])
     draws = Tables(*(torch.empty(count, *table.shape) for table in fit.parameters.tables))
     for draw in range(count):
@@ -41,9 +44,10 @@ def fit_bootstrap(model: SoftmaxModel, data: Data, options: Options) -> Fit:
     return with_draws(model, fit, draws)
 
 
-def _resampled(data: Data, rng: np.random.Generator) -> Data:
+def _resampled(data: Any, rng: np.random.Generator) -> Any:
     corpus = corpus_of(data)
     if corpus is not None:
-        return corpus.with_text(corpus.text.divisible().resample(rng))
-    assert isinstance(data, PairCounts)
+        return corpus.with_text(corpus.text.resample(rng))
+    if isinstance(data, Observations):
+        return data.select(resampled_rows(data.units, rng))
     return data.with_data(rng.poisson(data.matrix.data))

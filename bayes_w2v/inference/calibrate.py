@@ -7,13 +7,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtri
 
-from bayes_w2v.data.corpus import Corpus, Data, corpus_of
+from bayes_w2v.data.corpus import Corpus, corpus_of
 from bayes_w2v.data.counts import PairCounts
+from bayes_w2v.data.observations import Observations
 from bayes_w2v.inference.options import Options
 from bayes_w2v.inference.probes import FEWEST_WORDS, replicate
 from bayes_w2v.results.calibration import Calibration, basis, context_share, effective_count
 from bayes_w2v.results.fit import Fit
 
+Data = Corpus | PairCounts | Observations
 Refit = Callable[[Data, Options], Fit]
 
 _WORDS_FOR_ONE_SPLIT = 400
@@ -41,7 +43,7 @@ def divisible(data: Data) -> Data:
 
 def halves(data: Data, rng: np.random.Generator) -> tuple[Data, Data]:
     """Two parts that share no cluster or document or, for a bare matrix, no pair."""
-    if isinstance(data, PairCounts):
+    if not isinstance(data, Corpus):
         return data.split(0.5, int(rng.integers(2**31)))
     first, second = data.text.split(0.5, rng)
     return data.with_text(first), data.with_text(second)
@@ -62,6 +64,8 @@ def calibrate(refit: Refit, data: Data, options: Options) -> Calibration | None:
     for _ in range(int(np.clip(_WORDS_FOR_ONE_SPLIT // _usable_words(data), 1, _MOST_SPLITS))):
         source = data
         for depth in (1, 2):
+            if _units(source)[1] == 1:
+                return None
             parts = halves(source, rng)
             if min(map(_usable_words, parts)) < FEWEST_WORDS:
                 return None
@@ -70,10 +74,17 @@ def calibrate(refit: Refit, data: Data, options: Options) -> Calibration | None:
             )
             tables.append(replicate((first, second), _PROBE_WORDS, rng).assign(depth=depth))
             del first, second
-            source = max(parts, key=lambda p: p.text.n_units if isinstance(p, Corpus) else 0)
+            source = max(parts, key=lambda part: _units(part)[1])
     if any(table.empty for table in tables):
         return None
-    return _curves(pd.concat(tables), data.text.unit if isinstance(data, Corpus) else "pair")
+    return _curves(pd.concat(tables), _units(data)[0])
+
+
+def _units(data: Data) -> tuple[str, int]:
+    if isinstance(data, PairCounts):
+        return "pair", 0
+    holder = data.text if isinstance(data, Corpus) else data
+    return holder.unit, len(np.unique(holder.units))
 
 
 def _usable_words(data: Data) -> int:

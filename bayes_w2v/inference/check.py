@@ -10,13 +10,14 @@ import pandas as pd
 from scipy.special import ndtri
 
 from bayes_w2v.checks import check_share
-from bayes_w2v.data.corpus import Data, counts_of
+from bayes_w2v.data.corpus import counts_of
 from bayes_w2v.display import ShownAsTable
 from bayes_w2v.inference.calibrate import divisible, halves
-from bayes_w2v.inference.drawn import with_scale_of
+from bayes_w2v.inference.drawn import as_fitted
 from bayes_w2v.inference.fit import fit
 from bayes_w2v.inference.probes import probe_pairs, replicate
-from bayes_w2v.models.softmax import SoftmaxModel
+from bayes_w2v.models.model import Model
+from bayes_w2v.models.pair_models import PairModel
 from bayes_w2v.results import queries
 from bayes_w2v.results.calibration import BANDS, band_of
 from bayes_w2v.results.drawing import axes, legend, style
@@ -54,8 +55,8 @@ class CalibrationCheck(ShownAsTable):
 
 
 def check_calibration(
-    model: SoftmaxModel,
-    data: Data,
+    model: Model,
+    data: Any,
     *,
     level: float = 0.9,
     seed: int = 0,
@@ -66,7 +67,8 @@ def check_calibration(
 
     The split-half test fits two halves that share no document or cluster, and counts how often
     they agree within their intervals. The simulation test draws as many pairs as ``data`` has from
-    the model itself, and counts how often the intervals cover the true log P(c | w).
+    the model itself, and counts how often the intervals cover the true log P(c | w). Only
+    models of pair counts have that test.
 
     >>> check = check_calibration(bw.SkipGram(dim=3), corpus, simulate=False, calibrate=False)
     >>> list(check.table)
@@ -77,13 +79,13 @@ def check_calibration(
         raise ValueError(
             "check_calibration needs fresh fits with intervals: no 'map', and no init="
         )
-    rng = np.random.default_rng([seed, 3])
+    rng, data = np.random.default_rng([seed, 3]), model.checked(data)
     first, second = (
         fit(model, half, seed=int(rng.integers(2**31)), **options)
         for half in halves(divisible(data), rng)
     )
     probes = [_split_half(first, second, level, rng)]
-    if simulate:
+    if simulate and isinstance(model, PairModel):
         probes.append(_simulation(model, data, first, level, rng, options))
     both = pd.concat(probes)
     both["band"] = band_of(both["count"])
@@ -109,15 +111,16 @@ def _split_half(first: Fit, second: Fit, level: float, rng: np.random.Generator)
 
 
 def _simulation(
-    model: SoftmaxModel,
-    data: Data,
+    model: PairModel,
+    data: Any,
     half: Fit,
     level: float,
     rng: np.random.Generator,
     options: dict[str, Any],
 ) -> pd.DataFrame:
     totals = counts_of(data).word_totals
-    truth = with_scale_of(model, half).simulate(
+    fitted: Any = as_fitted(model, half)
+    truth = fitted.simulate(
         data.words, round(totals.sum()), frequencies=totals + 0.5, seed=int(rng.integers(2**31))
     )
     refit = fit(model, truth.counts, seed=int(rng.integers(2**31)), **options)

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from bayes_w2v.inference.gaussian import frame_for
-from bayes_w2v.kernels.exact import Tables
+from bayes_w2v.kernels.logits import Tables
+from bayes_w2v.models.model import BIAS_SITES, VECTOR_SITES, Model
 from bayes_w2v.models.priors import Normal
-from bayes_w2v.models.softmax import BIAS_SITES, VECTOR_SITES, SoftmaxModel
 from bayes_w2v.results.fit import Fit
 from bayes_w2v.results.frame import WEIGHT_POWER, rotation
 from bayes_w2v.results.parameters import Parameters
@@ -20,7 +20,7 @@ MOST_NUMBERS = 500_000_000
 TABLE_SITES = VECTOR_SITES + BIAS_SITES
 
 
-def check_size(model: SoftmaxModel, shape: tuple[int, int], draws: int) -> None:
+def check_size(model: Model, shape: tuple[int, int], draws: int) -> None:
     if (numbers := draws * sum(shape) * model.dim) > MOST_NUMBERS:
         raise ValueError(
             f"{draws} draws of all vectors would take {numbers * 4e-9:.1f} GB, and the limit is "
@@ -29,27 +29,34 @@ def check_size(model: SoftmaxModel, shape: tuple[int, int], draws: int) -> None:
         )
 
 
-def with_scale_of(model: SoftmaxModel, fit: Fit) -> SoftmaxModel:
-    """The model, with the prior scale that ``fit`` chose."""
-    if model.prior != Normal():
-        return model
-    return replace(model, prior=Normal(fit.settings["prior_scale"]))
+def as_fitted(model: Model, fit: Fit, *, frozen: bool = True) -> Model:
+    """The model, with the prior scale of ``fit`` and, if ``frozen``, its energy's weights."""
+    if model.prior == Normal():
+        model = replace(model, prior=Normal(fit.settings["prior_scale"]))
+    return replace(model, energy=fit.parameters.energy) if frozen else model
 
 
-def site_tables(sites: Mapping[str, Tensor]) -> Tables:
-    """Draws by site name as tables, with zeros for the biases that the model lacks."""
-    vectors = [sites[name].detach().float() for name in VECTOR_SITES]
+def site_tables(sites: Mapping[str, Tensor], fit: Fit) -> Tables:
+    """Draws by site name as tables. What the model does not draw is as in ``fit``."""
+    words = sites[VECTOR_SITES[0]].detach().float()
+    vectors = words, sites.get(VECTOR_SITES[1], words).detach().float().clone()
     biases = [
-        sites[name].detach().float() if name in sites else torch.zeros(table.shape[:-1])
-        for name, table in zip(BIAS_SITES, vectors, strict=True)
+        sites[name].detach().float() if name in sites else fixed.repeat(len(words), 1)
+        for name, fixed in zip(BIAS_SITES, fit.parameters.tables[2:], strict=True)
     ]
     return Tables(*vectors, *biases)
 
 
-def centered_on_draws(model: SoftmaxModel, fit: Fit, draws: Tables) -> Fit:
+def _rotates(model: Model) -> bool:
+    """Whether draws may differ by a rotation that means nothing."""
+    symmetric = getattr(model.energy, "symmetry", None) is not None
+    return symmetric and not getattr(model.prior, "fixes_frame", False)
+
+
+def centered_on_draws(model: Model, fit: Fit, draws: Tables) -> Fit:
     """``fit`` moved to the mean of the draws, each first rotated onto that mean."""
     center = fit.parameters.tables
-    for _ in range(0 if getattr(model.prior, "fixes_frame", False) else 3):
+    for _ in range(3 if _rotates(model) else 0):
         target = torch.cat(center[:2])
         for words, contexts in zip(draws.left, draws.right, strict=True):
             turn = rotation(torch.cat([words, contexts]), target)
@@ -59,7 +66,7 @@ def centered_on_draws(model: SoftmaxModel, fit: Fit, draws: Tables) -> Fit:
     return replace(fit, parameters=parameters, frame=frame_for(model, parameters))
 
 
-def with_draws(model: SoftmaxModel, fit: Fit, draws: Tables, chains: int = 1) -> Fit:
+def with_draws(model: Model, fit: Fit, draws: Tables, chains: int = 1) -> Fit:
     """``fit`` with these draws as its posterior."""
     weights = torch.from_numpy(fit.word_counts.astype(np.float32) ** (WEIGHT_POWER / 2))[:, None]
     target = torch.from_numpy(fit.vectors) * weights
@@ -67,13 +74,16 @@ def with_draws(model: SoftmaxModel, fit: Fit, draws: Tables, chains: int = 1) ->
     for draw in zip(*draws, strict=True):
         frame = frame_for(model, _with_tables(fit.parameters, Tables(*draw)))
         turn = np.eye(model.dim, dtype=np.float32)
-        if not getattr(model.prior, "fixes_frame", False):
+        if _rotates(model):
             turn = rotation(frame.view(draw[0]) * weights, target).numpy()
         centers.append(frame.centers[0])
         maps.append(frame.maps[0] @ turn)
     u, v, a, b = (table.numpy() for table in draws)
     return replace(
-        fit, distribution=DrawnPosterior(u, v, a, b, np.stack(centers), np.stack(maps), chains)
+        fit,
+        distribution=DrawnPosterior(
+            u, v, a, b, np.stack(centers), np.stack(maps), chains, fit.parameters.energy
+        ),
     )
 
 

@@ -8,19 +8,17 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
-from bayes_w2v.data.corpus import Corpus, Data
-from bayes_w2v.data.counts import PairCounts
 from bayes_w2v.inference import calibrate as calibration
 from bayes_w2v.inference.autoguides import fit_autoguide
 from bayes_w2v.inference.bootstrap import fit_bootstrap
-from bayes_w2v.inference.drawn import with_scale_of
+from bayes_w2v.inference.drawn import as_fitted
 from bayes_w2v.inference.gaussian import fit_laplace, fit_map, fit_variational
 from bayes_w2v.inference.nuts import fit_nuts
 from bayes_w2v.inference.options import FAMILIES, Options
 from bayes_w2v.inference.progress import Progress
 from bayes_w2v.isolation import seeded
+from bayes_w2v.models.model import Model
 from bayes_w2v.models.priors import Flat
-from bayes_w2v.models.softmax import SoftmaxModel
 from bayes_w2v.results.fit import Fit
 
 _METHODS = {
@@ -33,8 +31,8 @@ _METHODS = {
 
 
 def fit(
-    model: SoftmaxModel,
-    data: Corpus | PairCounts,
+    model: Model,
+    data: Any,
     method: Literal["vi", "map", "laplace", "nuts", "bootstrap"] = "vi",
     *,
     seed: int = 0,
@@ -48,7 +46,7 @@ def fit(
     learning_rate: float = 0.1,
     columns: int = 192,
 ) -> Fit:
-    """Fit a model to a corpus or to pair counts.
+    """Fit a model to a corpus, to pair counts or, for ``EFE``, to observations.
 
     Args:
         method: ``"map"`` is word2vec, and has no intervals. ``"vi"`` is variational inference.
@@ -71,7 +69,7 @@ def fit(
     >>> fit(bw.SkipGram(dim=4), corpus, method="map")["cat"].shape
     (4,)
     """
-    _check(model, data, method)
+    data = _checked(model, data, method)
     started = time.perf_counter()
     with closing(Progress(progress)) as bar:
         options = Options(
@@ -80,7 +78,7 @@ def fit(
         result = _fit_once(model, data, options)
         calibrate = calibrate and method in ("vi", "laplace") and result.distribution is not None
         if calibrate:
-            refit = partial(_fit_once, with_scale_of(model, result))
+            refit = partial(_fit_once, as_fitted(model, result, frozen=False))
             result = replace(result, calibration=calibration.calibrate(refit, data, options))
     if calibrate and result.calibration is None:
         warnings.warn(
@@ -93,7 +91,7 @@ def fit(
     return result
 
 
-def _fit_once(model: SoftmaxModel, data: Data, options: Options) -> Fit:
+def _fit_once(model: Model, data: Any, options: Options) -> Fit:
     method = _METHODS[options.method] if options.guide in FAMILIES else fit_autoguide
     with seeded(options.seed), warnings.catch_warnings():
         # Pyro warns of a NaN before the step can raise the error that says what to do.
@@ -101,14 +99,10 @@ def _fit_once(model: SoftmaxModel, data: Data, options: Options) -> Fit:
         return method(model, data, options)
 
 
-def _check(model: Any, data: Any, method: str) -> None:
-    if not isinstance(model, SoftmaxModel):
+def _checked(model: Any, data: Any, method: str) -> Any:
+    if not isinstance(model, Model):
         raise TypeError(f"model must be a model such as SkipGram(dim=100), not {model!r:.60}")
-    if not isinstance(data, Corpus | PairCounts):
-        raise TypeError(
-            f"data must be a Corpus or PairCounts, not {type(data).__name__}. "
-            "For text, pass Corpus(source)."
-        )
+    data = model.checked(data)
     if min(data.shape) < 2:
         raise ValueError("A fit needs at least two words and two contexts. Lower min_count.")
     if isinstance(model.prior, Flat) and method in ("vi", "laplace", "nuts"):
@@ -116,6 +110,7 @@ def _check(model: Any, data: Any, method: str) -> None:
             "Under a flat prior the vectors have no proper posterior. Use method='map' for maximum "
             "likelihood, or a Normal prior."
         )
+    return data
 
 
 def _describe_intervals(result: Fit, tried_to_calibrate: bool) -> str:
@@ -127,4 +122,5 @@ def _describe_intervals(result: Fit, tried_to_calibrate: bool) -> str:
         source = "intervals from a bootstrap"
     else:
         source = "uncalibrated intervals" + (": too little data" if tried_to_calibrate else "")
-    return source + (", assuming independent pairs" if result.weighting is None else "")
+    is_bare = result.weighting is None and result.conditional is None
+    return source + (", assuming independent pairs" if is_bare else "")

@@ -1,36 +1,44 @@
 """MAP, and the two methods that put a Gaussian around each vector: Laplace and variational."""
 
 from collections.abc import Callable
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 
 from bayes_w2v import __version__
-from bayes_w2v.data.corpus import Data, corpus_of
+from bayes_w2v.data.corpus import corpus_of
+from bayes_w2v.data.observations import Observations
 from bayes_w2v.inference.options import Options
 from bayes_w2v.inference.run import Run
+from bayes_w2v.kernels.curvature import pair_offsets
+from bayes_w2v.models.conditionals import PAIRED_FAMILIES
+from bayes_w2v.models.energies import frozen_copy, name_of
+from bayes_w2v.models.model import Model
+from bayes_w2v.models.occasions import Occasions
 from bayes_w2v.models.priors import Normal
-from bayes_w2v.models.softmax import SoftmaxModel
+from bayes_w2v.models.sampled_counts import SampledCounts
 from bayes_w2v.results.fit import Fit
 from bayes_w2v.results.frame import Frame
 from bayes_w2v.results.parameters import Parameters, Side
-from bayes_w2v.results.posterior import DRAWS, GaussianPosterior
+from bayes_w2v.results.posterior import DRAWS, GaussianPosterior, SharedPosterior
 
 
-def fit_map(model: SoftmaxModel, data: Data, options: Options) -> Fit:
+def fit_map(model: Model, data: Any, options: Options) -> Fit:
     run = Run(model, data, options)
     return _result(run, data, run.descend(None), gaussian=False)
 
 
-def fit_laplace(model: SoftmaxModel, data: Data, options: Options) -> Fit:
+def fit_laplace(model: Model, data: Any, options: Options) -> Fit:
     run = Run(model, data, options)
     history = run.descend(None)
     run.guide.settle_prior_precisions()
     return _result(run, data, history, gaussian=True)
 
 
-def fit_variational(model: SoftmaxModel, data: Data, options: Options) -> Fit:
+def fit_variational(model: Model, data: Any, options: Options) -> Fit:
     run = Run(model, data, options)
     history = run.descend(str(options.guide))
     elbo = {} if options.is_refit else elbo_estimate(run.draw_elbo, max(run.steps // 5, 4))
@@ -45,49 +53,84 @@ def elbo_estimate(draw: Callable[[], float], count: int) -> dict[str, float]:
     return {"elbo": float(values.mean()), "elbo_error": float(values.std(ddof=1) / count**0.5)}
 
 
-def frame_for(model: SoftmaxModel, parameters: Parameters) -> Frame:
+def frame_for(model: Model, parameters: Parameters) -> Frame:
     """A prior that pins the coordinates says so with the attribute ``fixes_frame = True``."""
     if getattr(model.prior, "fixes_frame", False):
         return Frame.identity(model.dim)
-    return Frame.canonical(parameters)
+    return Frame.of(parameters)
 
 
-def _result(run: Run, data: Data, history: pd.DataFrame, *, gaussian: bool) -> Fit:
-    model, tables, guide, options = run.model, run.tables, run.guide, run.options
+@torch.no_grad()
+def _result(run: Run, data: Any, history: pd.DataFrame, *, gaussian: bool) -> Fit:
+    parameters = _parameters(run, data)
+    frame = frame_for(run.model, parameters)
+    posterior = _posterior(run, parameters, frame) if gaussian else None
     corpus = corpus_of(data)
-    totals = run.counts.word_totals, run.counts.context_totals
-    spread = () if corpus is None else corpus.document_spread()
-    words, contexts = (
-        Side(
-            kind,
-            run.counts.names[side],
-            tables[side].numpy(),
-            tables[side + 2].numpy(),
-            model.has_bias[side],
-            totals[side] if corpus is None else corpus.word_counts,
-            totals[side],
-            *(spread if side == 0 else ()),
-        )
-        for side, kind in enumerate(("word", "context"))
-    )
-    parameters = Parameters(words, contexts, model.joint)
-    frame = frame_for(model, parameters)
-    posterior = None
-    if gaussian:
-        posterior = GaussianPosterior(
-            parameters,
-            frame,
-            diagonal=options.guide == "meanfield",
-            word_precisions=guide.prior_precision(0).numpy(),
-            context_precisions=guide.prior_precision(1).numpy(),
-            rate_offsets=run.counts.rate_offsets(tables).numpy(),
-            seed=options.seed,
-            draws=(options.draws or DRAWS) // 2 * 2,
-        )
-    settings = {**(corpus.settings if corpus else {}), **_settings(run), "rank": frame.rank}
-    sites = {name: value.detach().numpy() for name, value in guide.own_values().items()}
+    settings = getattr(corpus or data, "settings", {}) | _settings(run) | {"rank": frame.rank}
+    sites = {name: value.detach().numpy() for name, value in run.guide.own_values().items()}
     weighting = corpus.weighting if corpus else None
-    return Fit(parameters, frame, posterior, history, settings, weighting, prior_sites=sites)
+    fit = Fit(parameters, frame, posterior, history, settings, weighting, prior_sites=sites)
+    if isinstance(run.counts, Occasions):
+        return replace(fit, conditional=run.counts.fitted_conditional(parameters.logits))
+    return fit
+
+
+def _parameters(run: Run, data: Any) -> Parameters:
+    model, counts, corpus = run.model, run.counts, corpus_of(data)
+    logits = replace(run.guide.logits, energy=frozen_copy(model.energy))
+    tables = logits.raw
+    totals = counts.word_totals, counts.context_totals
+    spreads = counts.family.spreads if isinstance(counts, SampledCounts) else None
+    if not isinstance(counts, SampledCounts) and model.family_name in PAIRED_FAMILIES:
+        tables = tables._replace(column_offset=pair_offsets(logits, counts.samples, totals))
+    occurrences = data.word_counts if corpus or isinstance(data, Observations) else totals[0]
+    sides = []
+    for side, kind in enumerate(("word", "context")):
+        is_words = side == 0 or (
+            counts.names[1] == counts.names[0] and occurrences is not totals[0]
+        )
+        documents, top_share = corpus.document_spread() if corpus and side == 0 else (None, None)
+        sides.append(
+            Side(
+                kind,
+                counts.names[side],
+                tables[side].numpy(),
+                tables[side + 2].numpy(),
+                model.has_bias[side],
+                occurrences if is_words else totals[side],
+                totals[side],
+                documents,
+                top_share,
+                None if spreads is None else spreads[side],
+            )
+        )
+    return Parameters(sides[0], sides[1], model.joint, model.family_name, logits.energy)
+
+
+def _posterior(run: Run, parameters: Parameters, frame: Frame) -> GaussianPosterior:
+    guide, counts, options, logits = run.guide, run.counts, run.options, parameters.logits
+    common: dict[str, Any] = {
+        "diagonal": options.guide == "meanfield",
+        "word_precisions": guide.prior_precision(0).numpy(),
+        "context_precisions": guide.prior_precision(1).numpy(),
+        "seed": options.seed,
+        "draws": (options.draws or DRAWS) // 2 * 2,
+    }
+    if isinstance(counts, SampledCounts):
+        offsets = counts.rate_offsets(logits).numpy()
+        return GaussianPosterior(parameters, frame, rate_offsets=offsets, **common)
+    run.measure()
+    means, covariances = zip(*(counts.slope_moments(logits, side) for side in (0, 1)), strict=True)
+    return SharedPosterior(
+        parameters,
+        frame,
+        rate_offsets=np.zeros(0),
+        word_information=counts.information[0],
+        context_information=counts.information[1],
+        slope_means=torch.stack(means).numpy(),
+        slope_covariances=torch.stack(covariances).numpy(),
+        **common,
+    )
 
 
 def _settings(run: Run) -> dict[str, Any]:
@@ -98,8 +141,12 @@ def _settings(run: Run) -> dict[str, Any]:
         "words": run.counts.shape[0],
         "pairs": float(run.counts.word_totals.sum()),
         "model": type(model).__name__,
-        "dim": model.dim,
-        "bias": bool(model.bias),
+        **{
+            f.name: np.asarray(getattr(model, f.name)).item()
+            for f in fields(model)
+            if f.name not in ("prior", "energy")
+        },
+        "energy": name_of(model.energy),
         "prior": f"{name}({scale:.3g})" if scale else name,
         "prior_scale": scale,
         "prior_scale_from": run.scale_source,

@@ -10,13 +10,14 @@ from pyro.distributions import Delta
 from pyro.infer import autoguide
 from torch import Tensor
 
-from bayes_w2v.kernels.curvature import frequency_sample, moments
-from bayes_w2v.kernels.exact import Tables
+from bayes_w2v.kernels.logits import Logits, Tables
+from bayes_w2v.models.energies import is_tied
+from bayes_w2v.models.model import BIAS_SCALE, BIAS_SITES, VECTOR_SITES, Model, plates
 from bayes_w2v.models.priors import STARTING_SCALE
-from bayes_w2v.models.sampled_counts import SampledCounts
-from bayes_w2v.models.softmax import BIAS_SCALE, BIAS_SITES, VECTOR_SITES, SoftmaxModel, plates
+from bayes_w2v.models.sampled import Sampled
 
 _LEAST_PRECISION = 0.05
+_UNIT_ENTROPY = 0.5 * math.log(2 * math.pi * math.e)
 _TABLE_SITES = (*VECTOR_SITES, "words", "contexts")
 
 
@@ -40,21 +41,29 @@ class TableGuide:
     only its diagonal. A prior's own sites get an autoguide.
     """
 
-    def __init__(self, model: SoftmaxModel, counts: SampledCounts, start: Tables) -> None:
+    def __init__(self, model: Model, counts: Sampled, start: Tables) -> None:
         self.model = model
-        self.means = start
+        self.tied = is_tied(model.energy)
+        self.means = start._replace(right=start.left) if self.tied else start
         self.family: str | None = None
-        self.totals = [
-            torch.from_numpy(t).float() for t in (counts.word_totals, counts.context_totals)
-        ]
-        self.prior_precisions = [
-            torch.full_like(totals, STARTING_SCALE**-2) for totals in self.totals
-        ]
+        self.prior_precisions = [torch.full([size], STARTING_SCALE**-2) for size in counts.shape]
         # Each table's covariance, averaged over its pairs, adds to the other table's curvature.
         self._mean_covariances = [torch.zeros(model.dim, model.dim) for _ in range(2)]
         self._counts = counts
-        self._samples = [frequency_sample(totals.numpy()) for totals in self.totals]
         self._own_sites = self._autoguide(autoguide.AutoDelta, autoguide.init_to_median)
+
+    @property
+    def logits(self) -> Logits:
+        return Logits(self.model.energy, self.means.detached())
+
+    @property
+    def sides(self) -> range:
+        """Those that have vectors of their own."""
+        return range(1 if self.tied else 2)
+
+    def information(self, side: int) -> Tensor:
+        found = self._counts.information
+        return torch.from_numpy(found[0] + found[1] if self.tied else found[side]).float()
 
     def spread(self, family: str) -> None:
         """Turn from MAP to variational inference."""
@@ -62,29 +71,38 @@ class TableGuide:
         start = autoguide.init_to_value(values=self.own_values())
         self._own_sites = self._autoguide(autoguide.AutoNormal, start)
         for _ in range(3):
-            for side in (0, 1):
+            for side in self.sides:
                 self._settle_curvature(side)
 
-    def __call__(self, counts: SampledCounts) -> None:
+    def __call__(self, counts: Sampled) -> None:
         if self._own_sites is not None:
             self._own_sites()
+        following = torch.zeros(())
         for side, plate in enumerate(plates(counts)):
-            vectors = pyro.param(f"{VECTOR_SITES[side]}_mean", self.means[side])
-            bias = self.means[side + 2]
+            if side in self.sides:
+                vectors = pyro.param(f"{VECTOR_SITES[side]}_mean", self.means[side])
+                entropy = torch.zeros(len(vectors))
+                if self.family is not None:
+                    noise, following, entropy = self._deviation(side)
+                    vectors = noise.add_(vectors)
+                with plate:
+                    pyro.sample(VECTOR_SITES[side], _Draw(vectors, -entropy.double(), event_dim=1))
             if self.model.has_bias[side]:
-                bias = pyro.param(f"{BIAS_SITES[side]}_mean", bias)
-            entropy = torch.zeros(len(bias))
-            if self.family is not None:
-                noise, bias_noise, entropy = self._deviation(side)
-                vectors, bias = noise.add_(vectors), bias + bias_noise
-            with plate:
-                pyro.sample(VECTOR_SITES[side], _Draw(vectors, -entropy.double(), event_dim=1))
-                if self.model.has_bias[side]:
-                    pyro.sample(BIAS_SITES[side], _Draw(bias))
+                with plate:
+                    pyro.sample(BIAS_SITES[side], self._bias(side, following))
+
+    def _bias(self, side: int, following: Tensor) -> "_Draw":
+        bias = pyro.param(f"{BIAS_SITES[side]}_mean", self.means[side + 2])
+        if self.family is None:
+            return _Draw(bias)
+        information = torch.from_numpy(self._counts.information[side]).float()
+        scales = (information + 0.5 + BIAS_SCALE**-2).rsqrt()
+        noise = torch.randn_like(scales) * scales + following
+        return _Draw(bias + noise, -(scales.log() + _UNIT_ENTROPY).double())
 
     def settle_prior_precisions(self) -> None:
         """Estimate the prior's curvature close to the means, as a Laplace approximation needs."""
-        for side in (0, 1):
+        for side in self.sides:
             for _ in range(0 if hasattr(self.model.prior, "precision") else 8):
                 self.prior_precision(side, 0.02 * torch.randn_like(self.means[side]))
 
@@ -94,13 +112,14 @@ class TableGuide:
 
     def curvature(self, side: int, *, expected: bool = True) -> Curvature:
         """At the other table's means or, if ``expected``, averaged over its spread."""
-        rows, weights = self._other_sample(side)
-        mean, covariance = moments(self.means[1 - side].detach()[rows], weights)
-        if expected:
-            covariance += self._mean_covariances[1 - side]
-        # Only a free offset absorbs the mean; a word in skip-gram has its normalizer.
-        free = self.model.has_bias[side] or (side == 0 and not self.model.joint)
-        if not free or (self.family == "meanfield" and self.model.has_bias[side]):
+        with torch.no_grad():
+            mean, covariance = self._counts.slope_moments(self.logits, side)
+        if expected and getattr(self.model.energy, "is_dot_product", False):
+            covariance += self._mean_covariances[0 if self.tied else 1 - side]
+        # Only a free offset absorbs the mean.
+        if not self.model.has_offset(side) or (
+            self.family == "meanfield" and self.model.has_bias[side]
+        ):
             covariance += torch.outer(mean, mean)
             mean = torch.zeros_like(mean)
         if self.family == "meanfield":
@@ -122,34 +141,21 @@ class TableGuide:
 
     @torch.no_grad()
     def _deviation(self, side: int) -> tuple[Tensor, Tensor, Tensor]:
-        """A draw of the vectors and the biases about their means, and each row's entropy."""
+        """A draw of the vectors about their means, how the biases follow it, and the entropies."""
         mean, axes, values = self._settle_curvature(side)
-        totals = self.totals[side]
-        scales = torch.addr(self.prior_precision(side)[:, None], totals, values).rsqrt_()
-        noise = torch.randn_like(scales).mul_(scales) @ axes.T
+        scales = torch.addr(self.prior_precision(side)[:, None], self.information(side), values)
+        noise = torch.randn_like(scales).mul_(scales.rsqrt_()) @ axes.T
         self.prior_precision(side, noise)
-        unit_entropy = 0.5 * math.log(2 * math.pi * math.e)
-        entropy = scales.log_().sum(dim=1) + len(values) * unit_entropy
-        if not self.model.has_bias[side]:
-            return noise, torch.zeros(()), entropy
-        bias_scales = (totals + 0.5 + BIAS_SCALE**-2).rsqrt()
-        bias_noise = torch.randn_like(totals) * bias_scales - noise @ mean
-        return noise, bias_noise, entropy + bias_scales.log() + unit_entropy
+        return noise, -(noise @ mean), scales.log_().sum(dim=1) + len(values) * _UNIT_ENTROPY
 
     def _settle_curvature(self, side: int) -> Curvature:
         """This side's curvature. Also updates the spread that it adds to the other side's."""
         curvature = _, axes, values = self.curvature(side)
-        rows, weights = self._other_sample(1 - side)
+        rows, weights = self._counts.typical_rows(side)
         prior = self.prior_precision(side)[rows, None]
-        variances = weights @ torch.addr(prior, self.totals[side][rows], values).reciprocal_()
+        variances = weights @ torch.addr(prior, self.information(side)[rows], values).reciprocal_()
         self._mean_covariances[side] = axes * variances @ axes.T
         return curvature
-
-    def _other_sample(self, side: int) -> tuple[Tensor, Tensor]:
-        """Sampled rows of the other table, and the share of all pairs that each stands for."""
-        rows, weights = self._samples[1 - side]
-        weights = weights * (self.totals[1 - side][rows] + 1e-6)
-        return rows, weights / weights.sum()
 
     @torch.enable_grad()
     def _prior_slope(self, side: int, at: Tensor) -> Tensor:
@@ -165,7 +171,9 @@ class TableGuide:
             return None
 
         def priors() -> None:
-            for name, plate in zip(VECTOR_SITES, plates(self._counts), strict=True):
+            for name, plate in zip(
+                VECTOR_SITES[: len(self.sides)], plates(self._counts), strict=False
+            ):
                 self.model.prior(name, plate, self.model.dim)
 
         own = poutine.block(priors, hide_fn=lambda site: site["name"] in _TABLE_SITES)

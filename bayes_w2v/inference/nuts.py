@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,10 @@ from pyro.infer import MCMC, NUTS
 from pyro.infer.autoguide import init_to_value
 from pyro.ops.stats import effective_sample_size, split_gelman_rubin
 
-from bayes_w2v.data.corpus import Data, counts_of
 from bayes_w2v.inference import drawn
 from bayes_w2v.inference.gaussian import fit_map
 from bayes_w2v.inference.options import Options
-from bayes_w2v.models.softmax import VECTOR_SITES, SoftmaxModel
+from bayes_w2v.models.model import VECTOR_SITES, Model
 from bayes_w2v.results import queries
 from bayes_w2v.results.fit import Fit
 
@@ -27,7 +27,7 @@ _PROBES = 100
 _WORST_R_HAT = 1.1
 
 
-def fit_nuts(model: SoftmaxModel, data: Data, options: Options) -> Fit:
+def fit_nuts(model: Model, data: Any, options: Options) -> Fit:
     """Chains start near the MAP and run one after another. ``steps`` is each one's warm-up."""
     shape, draws = data.shape, options.draws or _DRAWS
     if sum(shape) * model.dim > _MOST_PARAMETERS or shape[0] * shape[1] > _MOST_CELLS:
@@ -36,9 +36,9 @@ def fit_nuts(model: SoftmaxModel, data: Data, options: Options) -> Fit:
             f"this problem has {sum(shape) * model.dim:,} and {shape[0] * shape[1]:,}. Lower dim, "
             "shorten the vocabulary, or use method='vi'."
         )
-    counts = counts_of(data)
-    fit = fit_map(model, counts, replace(options, steps=None))
-    model = drawn.with_scale_of(model, fit)
+    counts = model.exact(data)
+    fit = fit_map(model, data, replace(options, steps=None))
+    model = drawn.as_fitted(model, fit)
     warm_up = options.steps or _WARM_UP
     options.progress.stage("NUTS", options.chains * (warm_up + draws))
     chains, log_joints, divergences = [], [], 0
@@ -50,7 +50,7 @@ def fit_nuts(model: SoftmaxModel, data: Data, options: Options) -> Fit:
 
     for _ in range(options.chains):
         start = {name: torch.from_numpy(value) for name, value in fit.sites.items()}
-        for name in VECTOR_SITES:
+        for name in filter(start.__contains__, VECTOR_SITES):
             start[name] = start[name] + 0.1 * torch.randn_like(start[name])
         kernel = NUTS(
             model,
@@ -64,7 +64,7 @@ def fit_nuts(model: SoftmaxModel, data: Data, options: Options) -> Fit:
         divergences += len(mcmc._diagnostics[0]["divergences"])
 
     sites = {name: torch.cat([chain[name] for chain in chains]) for name in chains[0]}
-    tables = drawn.site_tables(sites)
+    tables = drawn.site_tables(sites, fit)
     fit = drawn.with_draws(model, drawn.centered_on_draws(model, fit, tables), tables, len(chains))
     diagnostics = _diagnostics(fit, np.array(log_joints), options.chains)
     if divergences or diagnostics["r_hat"].max() > _WORST_R_HAT:

@@ -1,18 +1,28 @@
 """Choose the scale of a Normal prior from the data, inside the run."""
 
 import math
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from bayes_w2v.data.corpus import Corpus
+from bayes_w2v.data.counts import PairCounts
 from bayes_w2v.inference.guides import TableGuide
-from bayes_w2v.kernels.exact import fresh_like
-from bayes_w2v.kernels.tiles import Tiles
+from bayes_w2v.inference.held_out import dot, hold_out
+from bayes_w2v.kernels.logits import fresh_like
+from bayes_w2v.models.energies import Positive
+from bayes_w2v.models.model import Model
+from bayes_w2v.models.priors import STARTING_SCALE, Normal
+from bayes_w2v.models.sampled import Sampled
+from bayes_w2v.models.sampled_counts import SampledCounts
+from bayes_w2v.results.fit import Fit
 
-_HELD_OUT_SHARE = 0.1
-_FEWEST_PAIRS = 50
+_SEARCH_EVERY = 4
+_LOG_SCALE = 1.0
+_MOST_BATCH_SEARCHES = 8
 # The step treats each table as fixed while the other moves, and so settles below the best
 # precision: by a factor of 1.1 to 1.7 against grids on 0.2 to 17 million tokens.
 _SHORTFALL = 1.35
@@ -20,49 +30,79 @@ _LARGEST_MOVE = 2.0
 _PRECISIONS = 0.1, 1e4
 
 
-def hold_out(corpus: Corpus, tiles: Tiles, rng: np.random.Generator) -> Tiles | None:
-    """Take some documents' pairs out of ``tiles``; ``None`` if either part would be too small."""
-    if corpus.n_tokens < _FEWEST_PAIRS:
-        return None
-    counts = corpus.with_text(corpus.text.divisible().split(_HELD_OUT_SHARE, rng)[1]).counts()
-    if not _FEWEST_PAIRS <= counts.matrix.data.sum() < tiles.row_totals.sum() - _FEWEST_PAIRS:
-        return None
-    held_out = Tiles(counts.matrix, beside=tiles)
-    tiles.add(held_out, -1.0)
-    return held_out
+class ScaleSearch:
+    """Moves an unstated scale during the warm-up. ``source`` says what decides it."""
+
+    def __init__(self, model: Model, data: Any, counts: Sampled, init: Fit | None) -> None:
+        self.model, self.source, self.fewest_steps = model, "the model", 0
+        self._counts, self._held_out = counts, None
+        if model.prior != Normal():
+            return
+        scale = init and init.settings["prior_scale"]
+        usual = _LOG_SCALE if isinstance(model.energy, Positive) else STARTING_SCALE
+        self.model = replace(model, prior=Normal(scale or usual))
+        if scale:
+            self.source = "init"
+        elif not _can_search(model):
+            self.source = "the default"
+        else:
+            self._held_out = hold_out(model, data, counts)
+            self.source = "the evidence" if self._held_out is None else "held-out text"
+            if self._held_out is not None and not isinstance(data, Corpus | PairCounts):
+                self.source = "held-out occasions"
+            self.fewest_steps = _SEARCH_EVERY + 1
+
+    @property
+    def observed(self) -> Sampled:
+        """What the warm-up may see."""
+        return self._counts if self._held_out is None else self._held_out.observed
+
+    @torch.no_grad()
+    def adjust(self, guide: TableGuide, step: int, steps: int) -> None:
+        every = _SEARCH_EVERY
+        if not isinstance(self._counts, SampledCounts):  # there, a search costs several steps
+            every = max(every, steps // _MOST_BATCH_SEARCHES)
+        left = steps - 1 - step
+        if not self.fewest_steps or step < every or left % every:
+            return
+        self._counts.measure(guide.logits)
+        if self._held_out is None:
+            scale = _scale_by_evidence(guide)
+        else:
+            scale = _scale_by_prediction(guide, self._held_out) / (1 if left else _SHORTFALL**0.5)
+        guide.model = replace(guide.model, prior=Normal(scale))
+
+    def finish(self) -> None:
+        if self._held_out is not None:
+            self._held_out.restore()
+            self._held_out = None
 
 
-@torch.no_grad()
-def scale_by_prediction(guide: TableGuide, train: Tiles, held_out: Tiles, *, last: bool) -> float:
+def _can_search(model: Model) -> bool:
+    """On a sphere the scale means nothing. CBOW and positive vectors do not overfit within the
+    warm-up, so held-out data would mislead."""
+    if getattr(model.energy, "on_sphere", False) or isinstance(model.energy, Positive):
+        return False
+    return hasattr(model.energy, "features") and model.family_name != "cbow"
+
+
+def _scale_by_prediction(guide: TableGuide, held_out: Any) -> float:
     """A step toward the prior scale that predicts ``held_out`` best.
 
     Raising the precision moves each vector along ``-d``, the vector divided by its posterior
     precision. At the best value, the held-out likelihood has no slope along ``d``, while the
     training likelihood has the slope ``precision * vector . d``. So the best precision is the gap
-    between the two slopes over ``vector . d``. With each word's training pairs weighted to match
-    its held-out total, the normalizers cancel in the gap, and only seen cells are needed.
+    between the two slopes over ``vector . d``.
     """
-    precision = float(guide.prior_precision(0)[0])
-    size_ratio = train.row_totals.sum() / held_out.row_totals.sum()
-    matched = size_ratio * held_out.row_totals / np.maximum(train.row_totals, 1e-3)
-    known = torch.from_numpy(train.row_totals > 1e-3)[:, None]
-    word_weights = torch.from_numpy(matched).float()[:, None] * known
-
-    words, contexts = (table.detach() for table in guide.means[:2])
-    d_words, d_contexts = _direction(guide, 0, precision), _direction(guide, 1, precision)
-    centered = words - guide.curvature(1).mean  # the context's bias follows its vector
-
-    def slope(tiles: Tiles, weights: Tensor) -> float:
-        word_pull, context_pull = tiles.multiply(tiles.values, centered * weights, contexts)
-        return _dot(word_pull.mul_(weights), d_words) + _dot(context_pull, d_contexts)
-
-    gap = slope(train, word_weights) - slope(held_out, known * float(size_ratio))
-    length = _dot(words * word_weights, d_words) + _dot(contexts, d_contexts)
-    return _moved(precision, gap, length) / (_SHORTFALL**0.5 if last else 1)
+    precision, logits = float(guide.prior_precision(0)[0]), guide.logits
+    directions = [_direction(guide, side, precision) for side in guide.sides]
+    length = dot(logits.raw.left * held_out.word_weights, directions[0])
+    if not guide.tied:
+        length += dot(logits.raw.right, directions[1])
+    return _moved(precision, held_out.gap(logits, [directions[0], directions[-1]]), length)
 
 
-@torch.no_grad()
-def scale_by_evidence(guide: TableGuide) -> float:
+def _scale_by_evidence(guide: TableGuide) -> float:
     """A step toward the scale of highest evidence, which is sound only for independent pairs.
 
     This is MacKay's update: the precision is the number of well-determined coordinates over the
@@ -70,10 +110,12 @@ def scale_by_evidence(guide: TableGuide) -> float:
     """
     precision = float(guide.prior_precision(0)[0])
     determined = length = 0.0
-    for side in (0, 1):
-        information = torch.outer(guide.totals[side], guide.curvature(side, expected=False).values)
+    for side in guide.sides:
+        information = torch.outer(
+            guide.information(side), guide.curvature(side, expected=False).values
+        )
         determined += float((information / (information + precision)).sum())
-        length += _dot(guide.means[side], guide.means[side])
+        length += dot(guide.means[side], guide.means[side])
     return _moved(precision, determined, length)
 
 
@@ -87,10 +129,6 @@ def _moved(precision: float, numerator: float, denominator: float) -> float:
 def _direction(guide: TableGuide, side: int, precision: float) -> Tensor:
     _, axes, values = guide.curvature(side)
     means = guide.means[side]
-    precisions = torch.outer(guide.totals[side], values, out=fresh_like(means)).add_(precision)
+    precisions = torch.outer(guide.information(side), values, out=fresh_like(means)).add_(precision)
     turned = torch.mm(means, axes, out=fresh_like(means)).div_(precisions)
     return torch.mm(turned, axes.T, out=precisions)
-
-
-def _dot(x: Tensor, y: Tensor) -> float:
-    return float(x.reshape(-1) @ y.reshape(-1))

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from bayes_w2v.data.corpus import Corpus
-from bayes_w2v.data.window import Window
 from bayes_w2v.display import ShownAsTable, Table
 from bayes_w2v.inference.fit import fit
-from bayes_w2v.models.softmax import SkipGram, SoftmaxModel
+from bayes_w2v.models.model import Model
+from bayes_w2v.models.pair_models import SkipGram
 from bayes_w2v.results.drawing import forest
 from bayes_w2v.results.estimate import Estimate
 from bayes_w2v.results.fit import Fit
@@ -46,7 +46,7 @@ def sensitivity(
     *,
     windows: Iterable[int] = (2, 5, 10),
     dims: Iterable[int] = (50, 100),
-    model: SoftmaxModel | None = None,
+    model: Model | None = None,
     **options: Any,
 ) -> Sensitivity:
     """Fit ``model`` at each window and dimension, and evaluate ``statistic`` on each fit.
@@ -63,19 +63,18 @@ def sensitivity(
     if not (isinstance(corpus, Corpus) and callable(statistic)):
         raise TypeError("sensitivity takes a function of a fit, and then a Corpus")
     models = [replace(model or SkipGram(), dim=dim) for dim in dims]
-    shapes: list[Window] = [replace(corpus.weighting.window, size=size) for size in windows]
-    if not (models and shapes):
+    corpora = {size: corpus.with_window(size) for size in windows}
+    if not (models and corpora):
         raise ValueError("windows and dims must each hold at least one number")
     rows, level = {}, 0.9
-    for window in shapes:
-        counts = corpus.with_words(corpus.words, replace(corpus.weighting, window=window)).counts()
+    for window, text in corpora.items():
         for sized in models:
-            found = statistic(fit(sized, counts, **options))
+            found = statistic(fit(sized, text, **options))
             if np.ndim(found.value if isinstance(found, Estimate) else found):
                 raise ValueError("statistic must give one number, or the Estimate of one")
             if not isinstance(found, Estimate):
                 found = Estimate(float(found), np.nan, np.nan, np.nan, level)
-            rows[window.size, sized.dim] = found.value, found.sd, found.low, found.high
+            rows[window, sized.dim] = found.value, found.sd, found.low, found.high
             level = found.level
     index = pd.MultiIndex.from_tuples(rows, names=["window", "dim"])
     return Sensitivity(Table(list(rows.values()), index, ["value", "sd", "low", "high"]), level)

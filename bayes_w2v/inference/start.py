@@ -1,29 +1,34 @@
 """A starting point: the leading singular vectors of a softened, positive PMI matrix."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
-from bayes_w2v.kernels.exact import Tables
+from bayes_w2v.data.corpus import counts_of
+from bayes_w2v.data.observations import Observations
+from bayes_w2v.kernels.logits import Tables
 from bayes_w2v.kernels.tiles import Tiles
+from bayes_w2v.models.energies import Positive, is_tied
+from bayes_w2v.models.model import Model
+from bayes_w2v.models.sampled import Sampled
 from bayes_w2v.models.sampled_counts import SampledCounts
-from bayes_w2v.models.softmax import SoftmaxModel, bias_center
 from bayes_w2v.results.fit import Fit
 
 _PASSES = 2
 _SPARE_DIMENSIONS = 2  # the kernel's tables have room for these, so nothing more is compiled
 _NORM = 1.6
+_RANDOM_SCALE = 0.1
 _PAIRS_FOR_FULL_NORM = 30
 
 
-def starting_tables(model: SoftmaxModel, counts: SampledCounts, init: Fit | None) -> Tables:
+def starting_tables(model: Model, data: Any, counts: Sampled, init: Fit | None) -> Tables:
     """An earlier fit's values for the words that it knows, else the spectral start."""
-    totals = counts.word_totals, counts.context_totals
-    biases = [
-        bias_center(side).float() * has for side, has in zip(totals, model.has_bias, strict=True)
-    ]
+    biases = [model.offset_center(side, counts).float() for side in (0, 1)]
     if init is None:
-        return Tables(*_spectral_start(counts.tiles, model.dim, counts.rng), *biases)
+        return Tables(*_fresh_vectors(model, data, counts), *biases)
     if init.dim != model.dim:
         raise ValueError(f"init has {init.dim} dimensions, and the model has {model.dim}")
     vectors = [0.01 * torch.randn(size, model.dim, dtype=torch.float32) for size in counts.shape]
@@ -31,9 +36,49 @@ def starting_tables(model: SoftmaxModel, counts: SampledCounts, init: Fit | None
         places = np.array([earlier.places.get(name, -1) for name in counts.names[side]])
         known = places >= 0
         vectors[side].numpy()[known] = earlier.vectors[places[known]]
-        if earlier.has_bias and model.has_bias[side]:
+        if (
+            earlier.has_bias
+            and model.has_bias[side]
+            and init.parameters.family == model.family_name
+        ):
             biases[side].numpy()[known] = earlier.bias[places[known]]
     return Tables(*vectors, *biases)
+
+
+def _fresh_vectors(model: Model, data: Any, counts: Sampled) -> list[Tensor]:
+    if isinstance(data, Observations):  # small enough for many steps from a random start
+        tables = [_RANDOM_SCALE * torch.randn(size, model.dim) for size in counts.shape]
+        if isinstance(model.energy, Positive):
+            loadings = _anchored_loadings(data, model.dim, counts.rng)
+            tables = [table.add_(loadings) for table in tables]
+        return tables
+    tiles = counts.tiles if isinstance(counts, SampledCounts) else Tiles(counts_of(data).matrix)
+    words, contexts = _spectral_start(tiles, model.dim, counts.rng)
+    if is_tied(model.energy):
+        words = words.add_(contexts).mul_(0.5)
+    elif model.family_name == "negative_sampling" and not model.bias and model.dim > 1:
+        # Without biases, one dimension has to say that most pairs are noise.
+        words[:, -1], contexts[:, -1] = _NORM, -_NORM
+    return [words, contexts]
+
+
+def _anchored_loadings(data: Observations, dim: int, rng: np.random.Generator) -> Tensor:
+    """Each item's log likeness to ``dim`` unlike items. Positive vectors cannot rotate into place,
+    so from a random start two groups of items often stay on one axis."""
+    matrix = data.matrix
+    means = np.ones(data.n_occasions) @ matrix / data.n_occasions
+    spreads = np.sqrt(np.ones(data.n_occasions) @ matrix.power(2) / data.n_occasions) + 1e-9
+    profiles = rng.standard_normal((len(means), 4 * dim)) / spreads[:, None]
+    for _ in range(_PASSES):  # products with the items' correlation matrix
+        by_occasion = matrix @ profiles - means @ profiles
+        profiles = matrix.T @ by_occasion / spreads[:, None] ** 2
+    units = normalize(torch.from_numpy(profiles)).float()
+    common = torch.from_numpy(data.word_counts >= np.median(data.word_counts))
+    cosines = units @ units[int(data.word_counts.argmax()), :, None]
+    for _ in range(dim - 1):
+        furthest = torch.where(common, cosines.amax(dim=1), 2).argmin()
+        cosines = torch.cat([cosines, units @ units[furthest, :, None]], dim=1)
+    return cosines - cosines.mean()
 
 
 def _spectral_start(tiles: Tiles, dim: int, rng: np.random.Generator) -> list[Tensor]:

@@ -1,15 +1,18 @@
-"""Expected curvature of the likelihood in one row's features and offset."""
+"""Expected curvature of the likelihood in one row's vector and offset."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from bayes_w2v.kernels.exact import Tables
+from bayes_w2v.kernels.logits import Logits, Tables, softmax_
+
+Spreads = tuple[np.ndarray, np.ndarray] | None
 
 _SAMPLE_SIZE = 3072
 _SAMPLE_POWER = 0.7
+_SINKHORN_ROUNDS = 4
 _NUMBERS_PER_BLOCK = 1 << 20
 
 
@@ -40,21 +43,60 @@ def moments(table: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
     return mean, spread.T @ spread
 
 
-def row_moments(tables: Tables, sample: Sample) -> tuple[Tensor, Tensor]:
-    """For each row, the mean and covariance of the right table under that row's softmax.
+def row_curvature(
+    logits: Logits, side: int, rows: np.ndarray, sample: Sample, spreads: Spreads
+) -> tuple[Tensor, Tensor, Tensor]:
+    """For each row: the information in its cells, and their mean and covariance of the slope.
 
-    Times the row's total count, the covariance is the curvature in the row's features once its
-    offset is marginalized.
+    Times the information, the covariance is the curvature in the row's vector once its offset is
+    marginalized. ``logits`` must give the logs of expected counts.
     """
-    right = tables.right[sample.rows]
-    logits = tables.left @ right.T + tables.column_offset[sample.rows] + sample.weights.log()
-    chances = torch.softmax(logits, dim=1)
-    means = chances @ right
-    center = right.mean(dim=0)  # keeps float32's digits for the spread
-    right, shifts = right - center, means - center
-    covariances = right.new_empty(len(chances), right.shape[1], right.shape[1])
-    height = max(_NUMBERS_PER_BLOCK // right.numel(), 2)
-    for block, out in zip(chances.sqrt_().split(height), covariances.split(height), strict=True):
-        weighted = block[:, :, None] * right
-        torch.bmm(weighted.mT, weighted, out=out)
-    return means, covariances.baddbmm_(shifts[:, :, None], shifts[:, None, :], alpha=-1)
+    chances = _log_information(logits, side, rows, sample, spreads)
+    information = softmax_(chances).exp()
+    own, others = logits.raw[side][rows], logits.raw[1 - side][sample.rows]
+    dim = own.shape[1]
+    means, covariances = own.new_empty(len(own), dim), own.new_empty(len(own), dim, dim)
+    height = max(_NUMBERS_PER_BLOCK // others.numel(), 2)
+    for start in range(0, len(own), height):
+        at = slice(start, start + height)
+        slopes = logits.slopes(side, own[at], others)
+        means[at] = (chances[at, None] @ slopes)[:, 0]
+        weighted = (slopes - means[at, None]).mul_(chances[at, :, None].sqrt())
+        torch.bmm(weighted.mT, weighted, out=covariances[at])
+    return information, means, covariances
+
+
+def damped_totals(logits: Logits, side: int, sample: Sample, spreads: Spreads) -> np.ndarray:
+    """The information in each row's cells."""
+    blocks = torch.arange(len(logits.raw[side])).split(_NUMBERS_PER_BLOCK // len(sample.rows))
+    totals = [
+        _log_information(logits, side, rows, sample, spreads).exp_().sum(1) for rows in blocks
+    ]
+    return torch.cat(totals).double().numpy()
+
+
+def _log_information(
+    logits: Logits, side: int, rows: Any, sample: Sample, spreads: Spreads
+) -> Tensor:
+    """(rows, sample). A cell with the mean m and the spread s informs by m / (1 + s m)."""
+    own, others = logits.raw[side][rows], logits.raw[1 - side][sample.rows]
+    found = logits.between(others, own).T if side else logits.between(own, others)
+    found = found.detach().add_(logits.raw[3 - side][sample.rows])
+    found += logits.raw[2 + side][rows, None]
+    if spreads is not None:
+        factors = [torch.from_numpy(spread) for spread in spreads]
+        outer = torch.outer(factors[side][rows].float(), factors[1 - side][sample.rows].float())
+        found = found.neg_().clamp_(max=80).exp_().add_(outer).log_().neg_()
+    return found.add_(sample.weights.log())
+
+
+def pair_offsets(logits: Logits, samples: list[Sample], totals: Any) -> Tensor:
+    """Column offsets under which both sides' ``totals`` are about met (Sinkhorn's iteration)."""
+    targets = [torch.from_numpy(np.log(side + 0.5)).float() for side in totals]
+    logits = Logits(logits.energy, Tables(*logits.raw[:2], *(t.clone() for t in targets)))
+    for side in (0, 1) * _SINKHORN_ROUNDS:
+        rows, offsets = samples[side].rows, logits.raw[side + 2]
+        found = _log_information(logits, side, rows, samples[1 - side], None).logsumexp(dim=1)
+        offsets[rows] += targets[side][rows] - found
+    found = torch.from_numpy(damped_totals(logits, 1, samples[0], None)).log()
+    return logits.raw.column_offset + targets[1] - found.float()

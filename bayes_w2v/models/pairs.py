@@ -1,6 +1,5 @@
 """The distribution of a matrix of pair counts."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,16 +9,14 @@ from scipy import sparse
 from torch import Tensor
 
 from bayes_w2v.data.counts import PairCounts
-from bayes_w2v.kernels import exact, reference
-from bayes_w2v.kernels.exact import Tables
-from bayes_w2v.models.sampled_counts import SampledCounts
-
-Counts = PairCounts | SampledCounts
+from bayes_w2v.kernels.logits import Logits, Tables, log_normalizers, softmax_
+from bayes_w2v.models.families import Family, cell_terms, draw_cells
+from bayes_w2v.models.sampled import Sampled, in_blocks
 
 MOST_DENSE_CELLS = 250_000
 
 
-def observation(counts: Counts) -> Any:
+def observation(counts: PairCounts | Sampled) -> Any:
     """The value to observe: a plain tensor where that is small, as ``Predictive`` expects."""
     if isinstance(counts, PairCounts) and counts.shape[0] * counts.shape[1] <= MOST_DENSE_CELLS:
         return torch.from_numpy(counts.matrix.toarray())
@@ -27,99 +24,113 @@ def observation(counts: Counts) -> Any:
 
 
 class Pairs(TorchDistribution):
-    """Independent pairs from a softmax over each word's contexts or, if ``joint``, over all cells.
+    """Counts from ``family`` at ``logits``. Fractional counts are weights.
 
-    ``log_prob`` is the sum of the pairs' log-probabilities, each times its weight. It is exact for
-    a (words, contexts) tensor and for ``PairCounts``, and an unbiased estimate for the
-    ``SampledCounts`` that ``fit`` passes. Draws are dense and hold ``word_totals`` pairs.
+    ``log_prob`` is exact for a (words, contexts) tensor and for ``PairCounts``, and an unbiased
+    estimate for the ``Sampled`` counts that ``fit`` passes. Draws are dense.
     """
 
     arg_constraints: dict[str, Any] = {}  # noqa: RUF012
     support = constraints.independent(constraints.nonnegative, 2)
 
-    def __init__(self, tables: Tables, word_totals: np.ndarray, *, joint: bool) -> None:
-        left, right, row_offset, column_offset = tables
-        # Vectorized particles and draws arrive as (..., 1, rows) once a plate's dim is counted.
-        shapes = left.shape[:-2], right.shape[:-2], row_offset.shape[:-1], column_offset.shape[:-1]
-        batch = torch.Size(np.broadcast_shapes(*shapes))
-        self.tables, self.word_totals, self.joint = tables, word_totals, joint
-        self._batch = batch
-        event = torch.Size([left.shape[-2], right.shape[-2]])
-        super().__init__(torch.Size([*batch, 1]) if batch else batch, event, validate_args=False)
-
-    def _each(self) -> list[Tables]:
-        if not self._batch:
-            return [self.tables]
-        flat = [
-            table.expand(self._batch + table.shape[-rank:]).flatten(end_dim=-rank - 1)
-            for table, rank in zip(self.tables, (2, 2, 1, 1), strict=True)
-        ]
-        return [Tables(*one) for one in zip(*flat, strict=True)]
+    def __init__(self, logits: Logits, family: Family, word_totals: np.ndarray) -> None:
+        self.family, self.word_totals = family, word_totals
+        batch, self._each = unbatched(logits)
+        event = torch.Size([logits.raw.left.shape[-2], logits.raw.right.shape[-2]])
+        super().__init__(batch, event, validate_args=False)
 
     def log_prob(self, value: Any) -> Tensor:
-        tables = self._each()
-        values = [value] * len(tables)
+        values = [value] * len(self._each)
         if isinstance(value, Tensor):
             values = list(value.expand(self.shape()).reshape(-1, *self.event_shape))
-        return torch.stack(list(map(self._log_prob, tables, values))).reshape(self.batch_shape)
+        return torch.stack(list(map(self._log_prob, self._each, values))).reshape(self.batch_shape)
 
-    def _log_prob(self, tables: Tables, value: Any) -> Tensor:
-        if isinstance(value, Tensor):
-            precise = Tables(*(table.double() for table in tables))
-            return reference.log_likelihood(value, precise, joint=self.joint)
-        if isinstance(value, SampledCounts):
-            return _Fused.apply(value.estimate, False, *tables)
-        gradients = torch.is_grad_enabled() and any(table.requires_grad for table in tables)
-        return _Fused.apply(
-            lambda at: exact.log_likelihood(
-                value.matrix, at, joint=self.joint, gradients=gradients
-            ),
-            True,
-            *tables,
-        )
+    def _log_prob(self, logits: Logits, value: Any) -> Tensor:
+        if isinstance(value, Sampled):
+            return value.log_prob(logits)
+        return exact_log_prob(logits, self.family, value)
 
     def sample(self, sample_shape: Any = ()) -> Tensor:
         shape = torch.Size(sample_shape)
         draws = [
-            draw_pairs(tables, self.word_totals, joint=self.joint).toarray()
+            draw_pairs(logits, self.family, self.word_totals).toarray()
             for _ in range(shape.numel())
-            for tables in self._each()
+            for logits in self._each
         ]
         return torch.from_numpy(np.stack(draws)).reshape(self.shape(shape))
 
 
+def unbatched(logits: Logits) -> tuple[torch.Size, list[Logits]]:
+    """A batch shape, and its members: vectorized particles arrive as (..., 1, rows)."""
+    ranks = 2, 2, 1, 1
+    shapes = [table.shape[:-rank] for table, rank in zip(logits.raw, ranks, strict=True)]
+    if not any(shapes):
+        return torch.Size(), [logits]
+    batch = torch.Size(np.broadcast_shapes(*shapes))
+    flat = [
+        table.expand(batch + table.shape[-rank:]).flatten(end_dim=-rank - 1)
+        for table, rank in zip(logits.raw, ranks, strict=True)
+    ]
+    members = [Logits(logits.energy, Tables(*one)) for one in zip(*flat, strict=True)]
+    return torch.Size([*batch, 1]), members
+
+
+def exact_log_prob(logits: Logits, family: Family, counts: Tensor | PairCounts) -> Tensor:
+    """Over every cell, in float64, with memory for one block of rows."""
+
+    def block(rows: np.ndarray) -> Tensor:
+        if isinstance(counts, Tensor):
+            seen = counts[rows].double()
+        else:
+            seen = torch.from_numpy(counts.matrix[rows].toarray())
+        own = logits.rows(rows).double()
+        if family.is_normalized:
+            return torch.stack([(seen * own).sum(dim=1), seen.sum(dim=1), own.logsumexp(dim=1)])
+        row_totals = np.bincount(rows, seen.sum(dim=1).numpy(), counts.shape[0])
+        spreads = family.cell_spreads(rows[:, None], np.arange(counts.shape[1]))
+        constant = family.constant(seen, row_totals, seen.sum(dim=0).numpy())
+        return cell_terms(seen, own, spreads).sum() + constant
+
+    parts = in_blocks(block, logits.row_blocks(np.arange(counts.shape[0])))
+    if not family.is_normalized:
+        return torch.stack(parts).sum()
+    pulls, totals, normalizers = torch.cat(parts, dim=1)
+    return (
+        pulls.sum() - (totals * (normalizers.logsumexp(0) if family.joint else normalizers)).sum()
+    )
+
+
 @torch.no_grad()
-def draw_pairs(tables: Tables, word_totals: np.ndarray, *, joint: bool) -> sparse.csr_matrix:
-    """Sparse counts with each word's total or, if ``joint``, with their grand total."""
+def draw_pairs(logits: Logits, family: Family, word_totals: np.ndarray) -> sparse.csr_matrix:
+    """Sparse counts. Families of pairs keep each word's total or, in Boltzmann's, their sum."""
     rng = np.random.default_rng(int(torch.randint(2**62, ())))
     totals = np.rint(word_totals).astype(np.int64)
-    if joint:
-        shares = torch.softmax(exact.log_normalizers(tables) + tables.row_offset, dim=0)
+    if family.is_normalized and family.joint:
+        shares = torch.softmax(log_normalizers(logits) + logits.raw.row_offset, dim=0)
         totals = rng.multinomial(totals.sum(), shares.numpy())
-    return exact.draw_counts(tables, totals, rng)
+    parts = []
+    for rows, block in logits.blocks(np.arange(len(totals))):
+        if family.name in ("poisson", "negative_binomial"):
+            rates = (block + logits.raw.row_offset[rows, None]).double().exp().numpy()
+            spreads = family.cell_spreads(rows[:, None], np.arange(block.shape[1]))
+            drawn = draw_cells(family.name, rates, spreads is None or spreads.numpy(), rng)
+            parts.append(sparse.csr_matrix(drawn))
+        else:
+            softmax_(block)
+            parts.append(_draw_rows(block.double().numpy(), totals[rows], rng))
+    return sparse.vstack(parts, "csr", np.float64)
 
 
-class _Fused(torch.autograd.Function):
-    """One autograd node around a kernel that returns a value together with its gradients.
-
-    Unless ``reusable``, it hands the gradients over without a copy, and so runs backward once.
-    """
-
-    @staticmethod
-    def forward(
-        ctx: Any,
-        evaluate: Callable[[Tables], tuple[float, Tables | None]],
-        reusable: bool,
-        *tables: Tensor,
-    ) -> Tensor:
-        ctx.reusable = reusable
-        value, ctx.slopes = evaluate(Tables(*(table.detach() for table in tables)))
-        return torch.tensor(value, dtype=torch.float64)
-
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        if ctx.reusable:
-            return None, None, *(slope * float(upstream) for slope in ctx.slopes)
-        slopes, ctx.slopes = ctx.slopes, None
-        return None, None, *(slope.mul_(float(upstream)) for slope in slopes)
+def _draw_rows(chances: np.ndarray, totals: np.ndarray, rng: np.random.Generator) -> Any:
+    parts = []
+    for row, total in zip(chances, totals, strict=True):
+        if total > len(row):
+            counts = rng.multinomial(total, row / row.sum())
+            parts.append((np.flatnonzero(counts), counts[counts > 0]))
+        else:  # fewer pairs than columns: cheaper to draw each pair
+            ends = np.cumsum(row)
+            drawn = np.searchsorted(ends, rng.random(total) * ends[-1])
+            parts.append(np.unique(drawn, return_counts=True))
+    indices, data = map(np.concatenate, zip(*parts, strict=True))
+    indptr = np.cumsum([0, *(len(columns) for columns, _ in parts)])
+    return sparse.csr_matrix((data, indices, indptr), chances.shape)

@@ -22,7 +22,7 @@ from pyro.distributions import TorchDistribution, constraints
 from torch import Tensor
 
 from bayes_w2v.checks import check_positive
-from bayes_w2v.kernels.exact import fresh_like
+from bayes_w2v.kernels.logits import fresh_like
 
 Prior = Callable[[str, Any, int], Tensor]
 

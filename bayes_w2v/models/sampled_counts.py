@@ -1,21 +1,32 @@
-"""Counts in the form that ``fit`` observes them: tiled, with the unseen cells sampled."""
+"""Pair counts in the form that ``fit`` observes them: tiled, with the unseen cells sampled."""
+
+import math
+from dataclasses import replace
 
 import numpy as np
 import torch
 from scipy.special import xlogy
+from torch import Tensor
 
 from bayes_w2v.data.counts import PairCounts
-from bayes_w2v.kernels.exact import Tables
-from bayes_w2v.kernels.sampled import SampledPoisson
+from bayes_w2v.kernels.curvature import damped_totals, moments
+from bayes_w2v.kernels.logits import Logits, Tables
+from bayes_w2v.kernels.sampled import SampledCells
 from bayes_w2v.kernels.tiles import Tiles
+from bayes_w2v.models.families import Family
+from bayes_w2v.models.sampled import Fused, Sampled
 
+FEWEST_STEPS = 22
+_CELLS_AT_FEWEST_STEPS = 4e6
 _LEAST_TOTAL = 1e-6
 _LEAST_HASTE = 0.4
 _LIGHTEST = 1.25
+_WITNESSES = 32
+_ANCHORS = 4
 
 
-class SampledCounts:
-    """The softmax likelihood in Poisson form, where no normalizer couples the cells.
+class SampledCounts(Sampled):
+    """A softmax is taken in Poisson form, where no normalizer couples the cells.
 
     For any number ``a``, ``-n log Z >= n a - Z exp(a) + n - n log n``, with equality at
     ``a = log(n / Z)``. ``normalizer`` holds ``a``, one per word or, if ``joint``, one in all.
@@ -23,25 +34,31 @@ class SampledCounts:
     """
 
     def __init__(
-        self,
-        counts: PairCounts,
-        dim: int,
-        *,
-        joint: bool,
-        columns: float,
-        rng: np.random.Generator,
+        self, counts: PairCounts, family: Family, columns: float, rng: np.random.Generator
     ) -> None:
+        if not counts.matrix.data.any():
+            raise ValueError("There are no pairs to fit: no two vocabulary words share a window")
         self.tiles = Tiles(counts.matrix)
-        self.kernel = SampledPoisson(self.tiles, dim)
-        self.shape, self.joint, self.columns, self.rng = counts.shape, joint, columns, rng
+        self.kernel = SampledCells(self.tiles, family.spreads)
+        self.family, self.columns, self.rng = family, columns, rng
         self.names = counts.words, counts.contexts
         # These stay as they are while part of the counts is held out.
         self.word_totals, self.context_totals = self.tiles.row_totals, self.tiles.column_totals
+        self.information = [self.word_totals, self.context_totals]
         self.light = 0.0
-        self.log_inverse_z = np.zeros(1 if joint else self.shape[0])
-        self.center = np.zeros(dim, np.float32)
+        self.log_inverse_z = np.zeros(1 if family.joint else self.shape[0])
+        self.center: np.ndarray | None = None
         self.slopes: list[np.ndarray] = []  # observed less predicted totals, at the last estimate
         self._shares = torch.from_numpy(self.context_totals / self.context_totals.sum()).float()
+        self._constant = family.constant(torch.from_numpy(self.tiles.values), *self.information)
+        # Small problems take more steps, which cost them little.
+        cells = counts.matrix.nnz + self.shape[0] * min(self.shape[1], 256)
+        self.usual_steps = int(FEWEST_STEPS * math.sqrt(max(_CELLS_AT_FEWEST_STEPS / cells, 1)))
+        rows = _evenly_by_weight(self.word_totals, _WITNESSES)
+        self._witnesses = (
+            rows,
+            counts.matrix[rows].multiply(1 / self.word_totals[rows, None]).tocoo(),
+        )
 
     @property
     def totals(self) -> np.ndarray:
@@ -49,38 +66,75 @@ class SampledCounts:
         return np.maximum(self._pool(self.tiles.row_totals), _LEAST_TOTAL)
 
     @property
-    def normalizer(self) -> np.ndarray:
-        return np.log(self.totals) + self.log_inverse_z
+    def normalizer(self) -> Tensor:
+        if not self.family.is_normalized:
+            return torch.zeros(1)
+        return torch.from_numpy(np.log(self.totals) + self.log_inverse_z).float()
+
+    @property
+    def constant(self) -> float:
+        if not self.family.is_normalized:
+            return self._constant
+        return float((self.totals - xlogy(self.totals, self.totals)).sum())
 
     def set_effort(self, columns: float, haste: float) -> None:
-        """Large steps (``haste`` near 1) can bear noise, so they sample less than the last ones."""
         self.columns = columns / max(haste, _LEAST_HASTE)
         typical = min(self.word_totals.sum() / len(self.tiles.values), 2.0)
         self.light = 0.0 if self.columns >= self.shape[1] else _LIGHTEST * typical * haste
 
-    def estimate(self, tables: Tables) -> tuple[float, Tables]:
-        """An unbiased estimate of the log-likelihood and of its gradients."""
-        if not self.joint:
-            # A word's softmax ignores a shift of all context vectors. Taking their mean out keeps
-            # the normalizer nearly still while the word's vector moves.
-            self.center = (self._shares @ tables.right.detach().float()).numpy()
-        offset = tables.row_offset + torch.from_numpy(self.normalizer)
-        value, slopes = self.kernel(
-            tables._replace(row_offset=offset), self.columns, self.rng, self.center, self.light
-        )
-        self.slopes = [slope.numpy().astype(np.float64) for slope in slopes[2:]]
-        totals = self.totals
-        return value + float((totals - xlogy(totals, totals)).sum()), slopes
+    def log_prob(self, logits: Logits) -> Tensor:
+        return Fused.apply(self._estimate, *logits.features())
 
     def renormalize(self, rate: float = 1.0) -> None:
-        """Take ``rate`` of the step that would have been exact at the last estimate."""
-        predicted = self._pool(self.tiles.row_totals - self.slopes[0])
-        self.log_inverse_z -= rate * np.log(np.maximum(predicted / self.totals, 1e-4))
+        if self.family.is_normalized:
+            predicted = self._pool(self.tiles.row_totals - self.slopes[0])
+            self.log_inverse_z -= rate * np.log(np.maximum(predicted / self.totals, 1e-4))
 
-    def rate_offsets(self, tables: Tables) -> torch.Tensor:
+    def rate_offsets(self, logits: Logits) -> Tensor:
         """Row offsets under which the exponential of a logit is the cell's expected count."""
-        shift = tables.left @ torch.from_numpy(self.center)
-        return tables.row_offset + torch.from_numpy(self.normalizer).float() - shift
+        offsets = logits.raw.row_offset + self.normalizer
+        if self.center is None:
+            return offsets
+        return offsets - logits.features().left @ torch.from_numpy(self.center)
+
+    def measure(self, logits: Logits) -> None:
+        if (spreads := self.family.spreads) is not None:
+            self.information = [
+                damped_totals(logits, side, self.samples[1 - side], spreads) for side in (0, 1)
+            ]
+
+    def slope_moments(self, logits: Logits, side: int) -> tuple[Tensor, Tensor]:
+        rows, weights = self.typical_rows(1 - side)
+        anchors = logits.raw[side][_evenly_by_weight(self.information[side], _ANCHORS)]
+        slopes = logits.slopes(side, anchors, logits.raw[1 - side][rows])
+        means, covariances = zip(*(moments(table, weights) for table in slopes), strict=True)
+        return torch.stack(means).mean(dim=0), torch.stack(covariances).mean(dim=0)
+
+    def is_sound(self, logits: Logits) -> bool:
+        # The steps' own estimates have heavy tails, so this scores some words' pairs exactly.
+        rows, shares = self._witnesses
+        found = torch.log_softmax(logits.rows(rows), dim=1).numpy()[shares.coords]
+        return bool(shares.data @ found / len(rows) > -math.log(self.shape[1]) - 1)
+
+    def damped(self, logits: Logits, tiles: Tiles) -> np.ndarray:
+        """The counts of ``tiles``, each times how strongly its cell pulls on the logit."""
+        if self.family.spreads is None:
+            return tiles.values
+        return self.kernel.damped(replace(logits, raw=logits.raw.detached()).features(), tiles)
+
+    def _estimate(self, tables: Tables) -> tuple[float, Tables]:
+        if not self.family.joint:
+            # A word's softmax ignores a shift of all context vectors. Taking their mean out keeps
+            # the normalizer nearly still while the word's vector moves.
+            self.center = (self._shares @ tables.right.float()).numpy()
+        tables = tables._replace(row_offset=tables.row_offset + self.normalizer)
+        value, slopes = self.kernel(tables, self.columns, self.rng, self.center, self.light)
+        self.slopes = [slope.numpy().astype(np.float64) for slope in slopes[2:]]
+        return value + self.constant, slopes
 
     def _pool(self, by_word: np.ndarray) -> np.ndarray:
-        return by_word.sum(keepdims=True) if self.joint else by_word
+        return by_word.sum(keepdims=True) if self.family.joint else by_word
+
+
+def _evenly_by_weight(weights: np.ndarray, count: int) -> np.ndarray:
+    return np.searchsorted(np.cumsum(weights), (np.arange(count) + 0.5) / count * weights.sum())

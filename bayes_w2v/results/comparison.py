@@ -13,7 +13,6 @@ import torch
 from scipy.special import ndtri
 
 from bayes_w2v.checks import check_choice, check_integer, check_share
-from bayes_w2v.data.corpus import Data
 from bayes_w2v.display import ShownAsTable, Table
 from bayes_w2v.results import inference_data, scoring
 from bayes_w2v.results.calibration import BANDS, band_of
@@ -126,7 +125,7 @@ class Comparison(ShownAsTable):
 
 
 def compare(
-    fits: Mapping[str, Fit], test: Data, *, word_pairs: Any = (), analogies: Any = ()
+    fits: Mapping[str, Fit], test: Any, *, word_pairs: Any = (), analogies: Any = ()
 ) -> Comparison:
     """Rank fits of one vocabulary by their held-out score, and align their vectors.
 
@@ -137,28 +136,24 @@ def compare(
     np.float64(1.0)
     """
     _check_comparable(fits)
-    first = next(iter(fits.values()))
-    parts, width = scoring.test_parts(first, test), len(first.contexts)
-    values = {name: scoring.log_probabilities(fit, parts) for name, fit in fits.items()}
-    fits = {name: fits[name] for name in sorted(fits, key=lambda k: -values[k] @ parts.data)}
+    held_out = scoring.HeldOut.of(list(fits.values()), test)
+    values, frequency = dict(zip(fits, held_out.scores, strict=True)), held_out.baseline
+    fits = {name: fits[name] for name in sorted(fits, key=lambda k: -values[k] @ held_out.weights)}
     best_name, best = next(iter(fits.items()))
-    frequency = scoring.frequency_log_probabilities(first, parts)
     ranked = _ranked(best)
     probes = ranked[:: -(-len(ranked) // _PROBE_WORDS)]
     rows = {}
     for name, fit in fits.items():
         row: dict[str, Any] = {"method": fit.settings["method"]}
         for column, base in ("score", 0), ("gain", frequency), ("difference", values[best_name]):
-            row[column], row[f"{column}_se"] = scoring.mean_and_error(
-                values[name] - base, parts, width
-            )
+            row[column], row[f"{column}_se"] = held_out.mean_and_error(values[name] - base)
         row["shared_neighbors"] = _shared_neighbors(fit, best, probes).mean()
         row["seconds"] = fit.settings["seconds"]
         for sets, run in (word_pairs, fit.evaluate_word_pairs), (analogies, fit.evaluate_analogies):
             row |= {label: run(source)["score"] for label, source in _named(sets).items()}
         rows[name] = row
     table = Table(list(rows.values()), pd.Index(list(rows), name="fit"))
-    return Comparison(table, np.average(frequency, weights=parts.data), _agreement(fits), fits)
+    return Comparison(table, held_out.mean_and_error(frequency)[0], _agreement(fits), fits)
 
 
 def _check_comparable(fits: Any) -> None:
@@ -171,11 +166,21 @@ def _check_comparable(fits: Any) -> None:
                 f"{first_name!r} and {name!r} have different vocabularies, so their scores cannot "
                 "be ranked. Fit both on one corpus, or fix the words with vocabulary=."
             )
+        if _cells(fit) != _cells(first):
+            raise ValueError(
+                f"{first_name!r} and {name!r} score different things (family, zero_weight or "
+                "neighbors), so they cannot be ranked. Compare their predictions."
+            )
         if fit.weighting != first.weighting:
             raise ValueError(
                 f"The pairs of {first_name!r} and {name!r} were weighted differently (window, "
                 "subsample or training text), so their scores cannot be ranked."
             )
+
+
+def _cells(fit: Fit) -> Any:
+    found = fit.conditional
+    return found and (found.gaussian or (found.zero_weight, np.asarray(found.targets).tolist()))
 
 
 def _named(sets: Any) -> Mapping[str, Any]:

@@ -16,36 +16,52 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from bayes_w2v.data.window import Weighting, Window
+from bayes_w2v.data.window import Dependencies, Weighting, WholeSet, Window
+from bayes_w2v.models import energies
+from bayes_w2v.models.conditionals import Conditional
 from bayes_w2v.results.calibration import Calibration
 from bayes_w2v.results.frame import Frame
 from bayes_w2v.results.parameters import Parameters, Side
-from bayes_w2v.results.posterior import DrawnPosterior, GaussianPosterior
+from bayes_w2v.results.posterior import DrawnPosterior, GaussianPosterior, SharedPosterior
 
 if TYPE_CHECKING:
     from bayes_w2v.results.fit import Fit
 
 FORMAT = 2
 
+# Format 1 had one family and one energy. Its other missing fields default in their classes.
+_FORMAT_1_DEFAULTS = {"family": "softmax", "energy_name": "Dot", "energy_is_built_in": True}
+_POSTERIORS: dict[type, str] = {
+    GaussianPosterior: "gaussian",
+    SharedPosterior: "shared",
+    DrawnPosterior: "drawn",
+}
+_RULES: dict[type, str] = {Window: "window", WholeSet: "whole_set", Dependencies: "dependencies"}
+
 
 def write(fit: Fit, path: str | os.PathLike[str]) -> None:
+    rule, energy = fit.weighting and fit.weighting.window, fit.parameters.energy
     parts = {
         "words": fit.parameters.words,
         "contexts": fit.parameters.contexts,
         "frame": fit.frame,
-        "gaussian"
-        if isinstance(fit.distribution, GaussianPosterior)
-        else "drawn": fit.distribution,
+        _POSTERIORS.get(type(fit.distribution), ""): fit.distribution,
         "weighting": fit.weighting,
-        "window": fit.weighting and fit.weighting.window,
+        _RULES.get(type(rule), ""): rule,
+        "conditional": fit.conditional,
         "calibration": fit.calibration,
     }
     fields = {name: _own_fields(part) for name, part in parts.items() if part is not None}
     fields["prior_sites"] = fit.prior_sites
+    fields["energy"] = {name: value.numpy() for name, value in energy.state_dict().items()}
     document: dict[str, Any] = {
+        "family": fit.parameters.family,
+        "energy_name": energies.name_of(energy),
+        "energy_is_built_in": type(energy) in energies.BUILT_IN.values(),
         "joint": fit.parameters.joint,
         "settings": fit.settings,
         "history": fit.history.to_dict("tight"),
@@ -65,10 +81,11 @@ def write(fit: Fit, path: str | os.PathLike[str]) -> None:
     _write_atomically(arrays, metadata, Path(path).expanduser().resolve())
 
 
-def read(path: str | os.PathLike[str]) -> dict[str, Any]:
+def read(path: str | os.PathLike[str], energy: Any) -> dict[str, Any]:
     """The arguments of ``Fit``."""
     arrays = _read_arrays(Path(path).expanduser())
     document = json.loads(arrays.pop("json").tobytes())
+    document = _FORMAT_1_DEFAULTS | {"energy": {}} | document
     for key, array in arrays.items():
         part, name = key.split(".", 1)
         document[part][name] = array
@@ -76,25 +93,62 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     def build(part: str, kind: Any, **more: Any) -> Any:
         return kind(**document[part], **more) if part in document else None
 
-    parameters = Parameters(build("words", Side), build("contexts", Side), document["joint"])
+    parameters = Parameters(
+        build("words", Side),
+        build("contexts", Side),
+        document["joint"],
+        document["family"],
+        _energy(document, energy),
+    )
     frame = build("frame", Frame)
-    gaussian = build("gaussian", GaussianPosterior, parameters=parameters, frame=frame)
+    gaussians = (
+        build(_POSTERIORS[kind], kind, parameters=parameters, frame=frame)
+        for kind in (GaussianPosterior, SharedPosterior)
+    )
+    drawn = build("drawn", DrawnPosterior, energy=parameters.energy)
+    rule = next((build(part, kind) for kind, part in _RULES.items() if part in document), None)
     return {
         "parameters": parameters,
         "frame": frame,
-        "distribution": gaussian or build("drawn", DrawnPosterior),
+        "distribution": next(filter(None, gaussians), drawn),
         "history": _table(document["history"]),
         "settings": document["settings"],
-        "weighting": build("weighting", Weighting, window=build("window", Window)),
+        "weighting": build("weighting", Weighting, window=rule),
+        "conditional": build("conditional", Conditional),
         "calibration": build("calibration", Calibration),
         "diagnostics": _table(document["diagnostics"]),
         "prior_sites": document["prior_sites"],
     }
 
 
+def _energy(document: dict[str, Any], given: Any) -> torch.nn.Module:
+    """A built-in energy, or the user's own, with the saved weights put into it."""
+    name = document["energy_name"]
+    if document["energy_is_built_in"]:
+        if given is not None and energies.name_of(energies.as_module(given)) != name:
+            raise ValueError(f"This fit has the built-in energy {name}; leave energy= out")
+        given = energies.BUILT_IN[name]() if given is None else given
+    elif given is None:
+        raise ValueError(
+            f"This fit has an energy of your own, {name}, and files hold no code. "
+            "Pass it back: load(path, energy=...)."
+        )
+    module = energies.as_module(given)
+    weights = {key: torch.from_numpy(value) for key, value in document["energy"].items()}
+    shapes = [{k: tuple(v.shape) for k, v in s.items()} for s in (weights, module.state_dict())]
+    if shapes[0] != shapes[1]:
+        raise ValueError(f"The saved {name} has the weights {shapes[0]}, but this one {shapes[1]}")
+    module.load_state_dict(weights)
+    return energies.frozen_copy(module)
+
+
 def _own_fields(part: Any) -> dict[str, Any]:
     values = {field.name: getattr(part, field.name) for field in dataclasses.fields(part)}
-    return {name: value for name, value in values.items() if not dataclasses.is_dataclass(value)}
+    return {
+        name: value
+        for name, value in values.items()
+        if not (dataclasses.is_dataclass(value) or isinstance(value, torch.nn.Module))
+    }
 
 
 def _table(stored: Any) -> pd.DataFrame | None:

@@ -14,10 +14,13 @@ from bayes_w2v.data.corpus import Data
 from bayes_w2v.data.tokens import Tokenizer
 from bayes_w2v.data.window import Weighting
 from bayes_w2v.display import Table, summary_html
+from bayes_w2v.models.conditionals import PAIRED_FAMILIES, Conditional
+from bayes_w2v.models.energies import is_tied
 from bayes_w2v.results import (
     associations,
     evaluation,
     files,
+    items,
     new_words,
     predictions,
     queries,
@@ -60,6 +63,7 @@ class Fit:
     calibration: Calibration | None = None
     diagnostics: pd.DataFrame | None = None
     prior_sites: dict[str, np.ndarray] = field(default_factory=dict)
+    conditional: Conditional | None = None
 
     @property
     def words(self) -> list[str]:
@@ -95,9 +99,19 @@ class Fit:
     @property
     def sites(self) -> dict[str, np.ndarray]:
         """The raw value of each of the Pyro model's latent sites."""
-        sites = {f"{side.kind}_vectors": side.vectors for side in self.parameters.sides}
+        tables = self.parameters.sides[: 1 if is_tied(self.parameters.energy) else 2]
+        sites = {f"{side.kind}_vectors": side.vectors for side in tables}
         biases = {f"{side.kind}_bias": side.bias for side in self.parameters.sides if side.has_bias}
         return sites | biases | self.prior_sites
+
+    @property
+    def energy_function(self) -> torch.nn.Module:
+        """The model's energy, with its fitted weights.
+
+        >>> post.energy_function
+        Dot()
+        """
+        return self.parameters.energy
 
     def __getitem__(self, words: Words) -> np.ndarray:
         return self.vectors[self.parameters.words.find(words)].copy()
@@ -136,6 +150,7 @@ class Fit:
         >>> round(float(post.probability(post.contexts, given="cat").value.sum()), 4)
         1.0
         """
+        self._check_paired()
         query = queries.log_probability if log else queries.probability
         return self._ask_pairs(query, given, context, level)
 
@@ -248,6 +263,7 @@ class Fit:
         >>> list(post.likely_contexts("cat", topn=2))
         ['context', 'probability', 'low', 'high', 'lift', 'count']
         """
+        self._check_paired()
         place = self.parameters.words.find(str(word))
         return predictions.likely_contexts(self, place, topn, by, level)
 
@@ -282,15 +298,49 @@ class Fit:
         """
         return new_words.with_word(self, str(word), sentences, tokenizer)
 
-    def score(self, test: Data) -> float:
+    def score(self, test: Any) -> float:
         """The mean log P(context | word) per pair of ``test``, exactly normalized.
 
-        A corpus is counted with this fit's vocabulary, window and weights.
+        A corpus is counted with this fit's vocabulary, window and weights. For ``EFE`` it is the
+        mean log pseudo-likelihood per cell.
 
         >>> -3 < post.score(corpus) < 0
         True
         """
+        if self.conditional is not None:
+            scores, _, sizes = items.occasion_scores(self, items.observed(self, test))
+            return float(scores.sum() / sizes.sum())
         return scoring.score(self, scoring.test_counts(self, test))
+
+    def predict(self, data: Any) -> Table:
+        """For ``EFE``: each item's expected value on each occasion, from the other items alone.
+
+        >>> activity = np.random.default_rng(0).normal(size=(100, 5))
+        >>> fit = bw.fit(bw.EFE(2, family="gaussian"), activity[:90], "map", steps=20)
+        >>> fit.predict(activity[90:]).shape
+        (10, 5)
+        """
+        return items.predict(self, items.observed(self, data))
+
+    def complements(self, item: str, topn: int = 10, level: float = 0.9) -> Table:
+        """The items that go with ``item`` most often, by ``lift`` over their usual frequency.
+
+        >>> list(post.complements("cat", topn=2))
+        ['item', 'lift', 'low', 'high', 'count']
+        """
+        self._check_paired()
+        return items.complements(self, self.parameters.words.find(str(item)), topn, level)
+
+    def substitutes(self, item: str, topn: int = 10, level: float = 0.9) -> Table:
+        """Items that keep the same company as ``item``, but less often its own.
+
+        Of the three times ``topn`` nearest items, these are in the half with the lower ``lift``.
+
+        >>> list(post.substitutes("cat", topn=2))
+        ['item', 'similarity', 'low', 'high', 'count', 'lift']
+        """
+        self._check_paired()
+        return items.substitutes(self, self.parameters.words.find(str(item)), topn, level)
 
     def elbo(self) -> Estimate:
         """The ELBO of the fitted guide before any widening; ``sd`` is its Monte Carlo error.
@@ -352,6 +402,12 @@ class Fit:
     def _places(self, words: Words | None) -> np.ndarray:
         return np.arange(len(self)) if words is None else self.parameters.words.find(words).ravel()
 
+    def _check_paired(self) -> None:
+        if self.conditional is not None and self.parameters.family not in PAIRED_FAMILIES:
+            raise ValueError(
+                "A Gaussian or nonnegative EFE defines no P(context | word); use energy"
+            )
+
     def _target(self, positive: Words, negative: Words) -> Target:
         return Target(self, self._places(positive), self._places(negative))
 
@@ -380,11 +436,13 @@ class Fit:
         return summary_html(f"{settings['model']} by {settings['method']}", facts)
 
 
-def load(path: Path) -> Fit:
+def load(path: Path, energy: Any = None) -> Fit:
     """Read a saved fit. The file holds only arrays and JSON, so loading runs no code.
+
+    An ``energy`` of your own has to be passed back. A module gets its fitted weights restored.
 
     >>> post.save(folder / "animals.w2v")
     >>> load(folder / "animals.w2v").words == post.words
     True
     """
-    return Fit(**files.read(path))
+    return Fit(**files.read(path, energy))

@@ -8,7 +8,7 @@ come from the raw parameters.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 
 from bayes_w2v.kernels.curvature import moments
+from bayes_w2v.models.energies import Positive, is_tied
 from bayes_w2v.results.parameters import Parameters
 
 if TYPE_CHECKING:
@@ -29,15 +30,30 @@ _LEAST_SHARE_OF_TOP_VARIANCE = 1e-3
 class Frame:
     """Side ``k`` is seen as ``(vectors - centers[k]) @ maps[k]``.
 
-    Columns past the fit's rank are zero.
+    Columns past the fit's rank are zero. If ``exponential``, the raw vectors are logarithms.
     """
 
     centers: np.ndarray
     maps: np.ndarray
+    exponential: bool = False
 
     @classmethod
     def identity(cls, dim: int) -> Frame:
         return cls(np.zeros((2, dim), np.float32), np.stack([np.eye(dim, dtype=np.float32)] * 2))
+
+    @classmethod
+    def of(cls, parameters: Parameters) -> Frame:
+        """The frame that the energy's symmetries allow. A rotation would change no cosine."""
+        energy, words = parameters.energy, parameters.words
+        symmetry = getattr(energy, "symmetry", None)
+        if symmetry == "linear":
+            return cls.canonical(parameters)
+        frame = replace(
+            cls.identity(words.vectors.shape[1]), exponential=isinstance(energy, Positive)
+        )
+        if symmetry == "rigid" or (is_tied(energy) and all(map(parameters.has_offset, (0, 1)))):
+            frame.centers[:] = np.average(words.vectors, axis=0, weights=words.counts**WEIGHT_POWER)
+        return frame
 
     @classmethod
     def canonical(cls, parameters: Parameters) -> Frame:
@@ -62,6 +78,7 @@ class Frame:
         return int(self.maps[0].any(axis=0).sum())
 
     def view(self, vectors: Tensor, side: int = 0) -> Tensor:
+        vectors = vectors.exp() if self.exponential else vectors
         return (vectors - torch.from_numpy(self.centers[side])) @ torch.from_numpy(self.maps[side])
 
 

@@ -148,7 +148,10 @@ def _counts(
         return observed, None
     totals = np.rint(counts @ np.ones(counts.shape[1])).astype(np.int64)[words]
     chances = queries.draws_of_pairs(queries.probability, fit, words, contexts).recentered
-    return observed, np.random.default_rng(fit.settings["seed"]).binomial(totals, chances)
+    rng = np.random.default_rng(fit.settings["seed"])
+    if fit.parameters.family == "softmax":
+        return observed, rng.binomial(totals, chances)
+    return observed, fit.parameters.draw_counts(totals * chances, rng)
 
 
 def _converted(groups: dict[str, Any]) -> Any:

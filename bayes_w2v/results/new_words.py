@@ -11,6 +11,7 @@ import torch
 
 from bayes_w2v.data.corpus import Corpus
 from bayes_w2v.data.tokens import Tokenizer
+from bayes_w2v.models.families import cell_terms
 from bayes_w2v.models.priors import STARTING_SCALE
 from bayes_w2v.results.posterior import DrawnPosterior
 
@@ -25,12 +26,14 @@ def with_word(
 ) -> Fit:
     if word in fit:
         raise ValueError(f"{word!r} is in the vocabulary already")
+    if fit.settings["model"] in ("CBOW", "EFE"):
+        raise ValueError("A new word needs a model of pair counts, such as SkipGram")
     if isinstance(fit.distribution, DrawnPosterior):
         raise ValueError("A new word needs a fit by 'vi' with a built-in guide, 'laplace' or 'map'")
     corpus = _examples(
         fit, word, [sentences] if isinstance(sentences, str) else sentences, tokenizer
     )
-    counts = corpus.counts().matrix[-1, :-1].toarray()[0]
+    counts = corpus.counts().matrix[-1, : len(fit.contexts)].toarray()[0]
     if not counts.any():
         raise ValueError(f"The sentences hold no word that the fit knows near {word!r}")
 
@@ -38,15 +41,21 @@ def with_word(
     precision = (fit.settings["prior_scale"] or STARTING_SCALE) ** -2
     if distribution is not None:
         precision = float(np.median(distribution.word_precisions))
-    vector = _mode(fit, torch.from_numpy(counts), precision)
-    offset = np.log(counts.sum()) - torch.logsumexp(parameters.logits_at(vector[None])[0], 0).item()
     side = parameters.words
-    # A joint model's offsets give probabilities, and so differ from those of counts by a constant.
-    shift = parameters.log_total_mass() - np.log(side.totals.sum()) if side.has_bias else 0
+    # Only negative sampling has fixed offsets and spreads that follow a word's total.
+    ratio = counts.sum() / side.totals.max() if parameters.family == "negative_sampling" else 1.0
+    model_word = side.totals.argmax()
+    is_free = parameters.has_offset(0) or parameters.family == "softmax"
+    bias = 0.0 if is_free else side.bias[model_word] + np.log(ratio)
+    vector = _mode(fit, torch.from_numpy(counts), precision, None if is_free else bias)
+    offset = np.log(counts.sum()) - torch.logsumexp(parameters.logits.at(vector[None])[0], 0).item()
+    if side.has_bias:  # in Boltzmann, biases differ from the offsets of counts by a constant
+        bias = offset + parameters.log_total_mass() - np.log(side.totals.sum())
     documents, top_share = corpus.document_spread()
     row = {
         "vectors": vector.numpy(),
-        "bias": (offset + shift) * side.has_bias,
+        "bias": bias,
+        "spreads": side.spreads is None or side.spreads[model_word] / ratio,
         "counts": corpus.word_counts[-1],
         "totals": counts.sum(),
         "documents": documents[-1],
@@ -73,22 +82,28 @@ def _examples(fit: Fit, word: str, sentences: Any, tokenizer: Tokenizer | None) 
     if word not in corpus.words:
         raise ValueError(f"{word!r} is not a token of the sentences: {corpus.words[:12]}")
     weighting = replace(fit.weighting, keep=np.append(fit.weighting.keep, 1.0))
-    return corpus.with_words([*fit.contexts, word], weighting)
+    return corpus.with_words([*fit.words[: len(fit.weighting.keep)], word], fit.contexts, weighting)
 
 
 @torch.enable_grad()
-def _mode(fit: Fit, counts: torch.Tensor, precision: float) -> torch.Tensor:
+def _mode(fit: Fit, counts: torch.Tensor, precision: float, offset: float | None) -> torch.Tensor:
+    """Under a Poisson likelihood with this row offset or, if there is none, under the softmax."""
     from scipy.optimize import minimize  # slow to import, and most programs never need it
 
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
         vector = torch.tensor(values, dtype=torch.float32, requires_grad=True)
-        logits = fit.parameters.logits_at(vector[None])[0].double()
-        value = precision / 2 * vector.square().sum() - counts @ torch.log_softmax(logits, dim=0)
+        logits = fit.parameters.logits.at(vector[None])[0].double()
+        logits = logits + (counts.sum().log() - logits.logsumexp(0) if offset is None else offset)
+        pull = 0 if getattr(fit.parameters.energy, "on_sphere", False) else precision / 2
+        value = pull * vector.square().sum() - cell_terms(counts, logits, None).sum()
         return value.item(), torch.autograd.grad(value, vector)[0].double().numpy()
 
     start = np.full(fit.dim, 0.01)
     found = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": _STEPS})
-    return torch.from_numpy(found.x).float()
+    vector = torch.from_numpy(found.x).float()
+    if getattr(fit.parameters.energy, "on_sphere", False):
+        vector *= fit.parameters.tables.left[0].norm() / vector.norm()
+    return vector
 
 
 def _appended(array: np.ndarray | None, row: Any) -> Any:

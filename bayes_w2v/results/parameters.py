@@ -1,25 +1,28 @@
 """The raw parameters of a fit, and the words that they belong to."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from bayes_w2v.data.names import find_names
-from bayes_w2v.kernels.exact import Tables, softmax_
+from bayes_w2v.kernels.curvature import Spreads
+from bayes_w2v.kernels.logits import Logits, Tables, softmax_
+from bayes_w2v.models.energies import Dot
+from bayes_w2v.models.families import draw_cells
 
 
 @dataclass(frozen=True, eq=False)
 class Side:
     """The words, or the contexts.
 
-    ``vectors`` is (names, dim) and ``bias`` is zero where the model has none. ``counts`` are
+    ``vectors`` is (names, dim) and ``bias`` holds fixed offsets where the model has no biases.
+    ``counts`` are
     occurrences in the text, and ``totals`` the weights of their pairs. ``documents`` hold the word,
     and ``top_share`` is its largest share in one; a bare matrix and format 1 have neither.
+    ``spreads`` are those of the ``Family``.
     """
 
     kind: str
@@ -31,6 +34,7 @@ class Side:
     totals: np.ndarray
     documents: np.ndarray | None = None
     top_share: np.ndarray | None = None
+    spreads: np.ndarray | None = None
 
     @cached_property
     def places(self) -> dict[str, int]:
@@ -43,11 +47,13 @@ class Side:
 
 @dataclass(frozen=True, eq=False)
 class Parameters:
-    """Both sides. ``joint`` says that one normalizer serves all words, as in ``Boltzmann``."""
+    """Both sides. ``joint`` is false where each word has its own normalizer, as in skip-gram."""
 
     words: Side
     contexts: Side
     joint: bool
+    family: str = "softmax"
+    energy: Any = field(default_factory=Dot)
 
     @property
     def sides(self) -> tuple[Side, Side]:
@@ -58,26 +64,26 @@ class Parameters:
         arrays = self.words.vectors, self.contexts.vectors, self.words.bias, self.contexts.bias
         return Tables(*map(torch.from_numpy, arrays))
 
-    def logits(self, words: np.ndarray) -> Tensor:
-        """Minus the energies of these words with every context."""
-        rows = self.tables.rows(words)
-        return self.logits_at(rows.left).add_(rows.row_offset[:, None])
+    @property
+    def logits(self) -> Logits:
+        return Logits(self.energy, self.tables)
 
-    def logits_at(self, vectors: Tensor) -> Tensor:
-        """The same for any raw word vectors, without a word's bias."""
-        tables = self.tables
-        return torch.addmm(tables.column_offset, vectors, tables.right.T)
+    @property
+    def spreads(self) -> Spreads:
+        if self.words.spreads is None or self.contexts.spreads is None:
+            return None
+        return self.words.spreads, self.contexts.spreads
 
-    def logit_blocks(self, words: np.ndarray) -> Iterator[tuple[np.ndarray, Tensor]]:
-        """A few words at a time, without their biases. A block is valid until the next one."""
-        for rows, logits in self.tables.rows(words).blocks():
-            yield words[rows], logits
+    def draw_counts(self, expected: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Counts with these means, and with the family's noise."""
+        spread = None if self.words.spreads is None else self.words.spreads[0]
+        return draw_cells(self.family, expected, spread, rng)
 
     def log_total_mass(self) -> float:
         """The log of the sum of exp(logit) over all cells, as the most frequent words imply it."""
         words = np.argsort(-self.words.totals)[:64]
         share = self.words.totals[words].sum() / self.words.totals.sum()
-        return float(torch.logsumexp(softmax_(self.logits(words)), 0) - np.log(share))
+        return float(torch.logsumexp(softmax_(self.logits.rows(words)), 0) - np.log(share))
 
     def has_offset(self, side: int) -> bool:
         """Whether each row has a free number added to its logits: a bias, or its normalizer."""

@@ -3,30 +3,41 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from bayes_w2v.kernels.curvature import Sample, frequency_sample, row_moments
-from bayes_w2v.kernels.exact import Tables
-from bayes_w2v.models.softmax import BIAS_SCALE
+from bayes_w2v.kernels.curvature import Sample, frequency_sample, row_curvature
+from bayes_w2v.kernels.logits import Logits, Tables
+from bayes_w2v.models.energies import Positive, is_tied
+from bayes_w2v.models.model import BIAS_SCALE
 from bayes_w2v.results.frame import Frame
 from bayes_w2v.results.parameters import Parameters
 
 DRAWS = 1000
 
 
-def pair_logits(tables: Tables, words: np.ndarray, contexts: np.ndarray) -> tuple[Tensor, ...]:
+def keyed_normal(key: list[int], rows: np.ndarray, *shape: int) -> Tensor:
+    """Standard normal draws, (rows, *shape), that depend only on ``key`` and the row."""
+    normal = torch.empty(len(rows), *shape, dtype=torch.float32)
+    for row, out in zip(rows.tolist(), normal, strict=True):
+        seed = np.random.SeedSequence([*key, row]).generate_state(1)[0]
+        out.normal_(generator=torch.Generator().manual_seed(int(seed)))
+    return normal
+
+
+def pair_logits(logits: Logits, words: np.ndarray, contexts: np.ndarray) -> tuple[Tensor, ...]:
     """For each pair: minus its energy, the log odds of P(c | w), and the rivals' chances.
 
     The rivals are the other contexts, with their probabilities given that it is not ``c``.
     """
-    logits = torch.addmm(tables.column_offset, tables.left[words], tables.right.T)
-    own = logits[np.arange(len(words)), contexts].double()
-    logits[np.arange(len(words)), contexts] = -1e30
-    rivals = torch.logsumexp(logits, dim=1, keepdim=True)
-    return own + tables.row_offset[words], own - rivals[:, 0], logits.sub_(rivals).exp_()
+    rows = logits.at(logits.raw.left[words])
+    own = rows[np.arange(len(words)), contexts].double()
+    rows[np.arange(len(words)), contexts] = -1e30
+    rivals = torch.logsumexp(rows, dim=1, keepdim=True)
+    return own + logits.raw.row_offset[words], own - rivals[:, 0], rows.sub_(rivals).exp_()
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,24 +64,42 @@ class GaussianPosterior:
     def _samples(self) -> list[Sample]:
         return [frequency_sample(side.totals) for side in self.parameters.sides]
 
-    def precision(self, side: int, rows: np.ndarray) -> tuple[Tensor, Tensor]:
-        """The rows' precisions (n, dim, dim), and how each one's bias follows its vector."""
-        tables = self.parameters.tables._replace(row_offset=torch.from_numpy(self.rate_offsets))
-        tables = tables.transposed() if side else tables
-        means, covariances = row_moments(tables.rows(rows), self._samples[1 - side])
-        totals = torch.from_numpy(self.parameters.sides[side].totals[rows])[:, None]
+    def curvature(self, side: int, rows: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
+        """Each row's information, and the mean and the covariance of its logits' slopes."""
+        parameters = self.parameters
+        tables = parameters.tables._replace(row_offset=torch.from_numpy(self.rate_offsets))
+        information, means, covariances = row_curvature(
+            Logits(parameters.energy, tables),
+            side,
+            rows,
+            self._samples[1 - side],
+            parameters.spreads,
+        )
+        if parameters.spreads is None:  # the observed totals are what the sample estimates
+            information = torch.from_numpy(parameters.sides[side].totals[rows])
+        return information, means, covariances
+
+    def precision(self, side: int, rows: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
+        """The rows' precisions (n, dim, dim), how each bias follows its vector, and its own."""
+        information, means, covariances = self.curvature(side, rows)
+        totals = information[:, None]
         # The share of the mean direction that the row's offset absorbs.
         absorbed = torch.full_like(totals, self.parameters.has_offset(side))
         if self.parameters.sides[side].has_bias:
             absorbed = totals / (totals + BIAS_SCALE**-2) * (not self.diagonal)
         precision = covariances.double()
         precision += ((1 - absorbed) * means)[:, :, None] * means[:, None, :]
-        precision *= totals[:, :, None]
+        # A tied vector is also a context, in about as many pairs.
+        precision *= totals[:, :, None] * (2 if is_tied(self.parameters.energy) else 1)
+        if getattr(self.parameters.energy, "on_sphere", False):  # length stays as it is
+            units = torch.nn.functional.normalize(self.parameters.tables[side][rows].double())
+            precision += units[:, :, None] * units[:, None, :] * (totals[:, :, None] + 1e3)
         diagonal = precision.diagonal(dim1=1, dim2=2)
         prior = torch.from_numpy((self.word_precisions, self.context_precisions)[side][rows])
         # The factor outweighs float32's rounding in the curvature, which could make it negative.
-        diagonal += prior[:, None] + 1e-6 * diagonal.amax(dim=1, keepdim=True)
-        return diagonal.diag_embed() if self.diagonal else precision, (-absorbed * means).float()
+        diagonal += 1e-6 * diagonal.amax(dim=1, keepdim=True) + prior.reshape(len(rows), -1)
+        precision = diagonal.diag_embed() if self.diagonal else precision
+        return precision, (-absorbed * means).float(), totals + BIAS_SCALE**-2
 
     def deviations(self, side: int, rows: np.ndarray) -> tuple[Tensor, Tensor]:
         """Draws about the means: of vectors (n, draws, dim) and of biases (n, draws).
@@ -78,16 +107,13 @@ class GaussianPosterior:
         They are keyed by row, so a word has the same draws in every query.
         """
         distinct, back = np.unique(rows, return_inverse=True)
-        precision, following = self.precision(side, distinct)
+        source = 0 if is_tied(self.parameters.energy) else side
+        precision, following, bias_precision = self.precision(source, distinct)
         dim = precision.shape[1]
-        normal = torch.empty(len(distinct), self.draws // 2, dim + 1, dtype=torch.float32)
-        for row, out in zip(distinct.tolist(), normal, strict=True):
-            key = np.random.SeedSequence([self.seed, side, row]).generate_state(1)[0]
-            out.normal_(generator=torch.Generator().manual_seed(int(key)))
+        normal = keyed_normal([self.seed, source], distinct, self.draws // 2, dim + 1)
         root = torch.linalg.cholesky(precision).float()
         vectors = torch.linalg.solve_triangular(root, normal[..., :dim], upper=False, left=False)
-        totals = torch.from_numpy(self.parameters.sides[side].totals[distinct])[:, None]
-        bias = normal[..., dim] * (totals + BIAS_SCALE**-2).rsqrt().float()
+        bias = normal[..., dim] * bias_precision.rsqrt().float()
         bias += (vectors @ following[:, :, None])[..., 0]
         bias *= self.parameters.sides[side].has_bias
         vectors, bias = vectors[back], bias[back]
@@ -101,6 +127,8 @@ class GaussianPosterior:
     def covariances(self, words: np.ndarray) -> Tensor:
         """Of the word vectors in the frame: (n, dim, dim)."""
         view = torch.from_numpy(self.frame.maps[0]).double()
+        if self.frame.exponential:  # to first order
+            view = torch.from_numpy(np.exp(self.parameters.words.vectors[words, :, None])) * view
         root = torch.linalg.cholesky(self.precision(0, words)[0])
         half = torch.linalg.solve_triangular(root, view, upper=False)
         return half.mT @ half
@@ -109,17 +137,36 @@ class GaussianPosterior:
         """Logits (n, contexts) under draws of the words' vectors, the contexts at their means."""
         means = torch.from_numpy(self.parameters.words.vectors[words])
         for deviation in self.deviations(0, words)[0][:, :count].unbind(1):
-            yield self.parameters.logits_at(means + deviation)
+            yield self.parameters.logits.at(means + deviation)
 
     def pair_draws(
         self, words: np.ndarray, contexts: np.ndarray, rivals: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Minus the energies, and the log odds, as (n, draws), up to a constant for each pair."""
-        tables = self.parameters.tables
+        logits = self.parameters.logits
         (du, da), (dv, db) = self.deviations(0, words), self.deviations(1, contexts)
-        u, v = tables.left[words][:, None], tables.right[contexts][:, None]
-        shared = (du * v).sum(dim=2) + ((u + du) * dv).sum(dim=2) + db
-        return shared + da, shared - (du * (rivals @ tables.right)[:, None]).sum(dim=2)
+        u, v = logits.raw.left[words], logits.raw.right[contexts]
+        shared = logits.paired(u[:, None] + du, v[:, None] + dv) + db
+        with torch.enable_grad():
+            at = u.clone().requires_grad_()
+            (pull,) = torch.autograd.grad(logits.at(at), at, rivals)
+        return shared + da, shared - (du * pull[:, None]).sum(dim=2)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SharedPosterior(GaussianPosterior):
+    """For models without pair counts: all rows of a side share one curvature, up to a factor."""
+
+    word_information: np.ndarray
+    context_information: np.ndarray
+    slope_means: np.ndarray
+    slope_covariances: np.ndarray
+
+    def curvature(self, side: int, rows: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
+        information = (self.word_information, self.context_information)[side][rows]
+        shared = self.slope_means[side], self.slope_covariances[side]
+        means, covariances = (torch.from_numpy(np.stack([x] * len(rows))) for x in shared)
+        return torch.from_numpy(information), means, covariances
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,13 +184,16 @@ class DrawnPosterior:
     centers: np.ndarray
     maps: np.ndarray
     chains: int
+    energy: Any
 
     @property
     def draws(self) -> int:
         return len(self.word_vectors)
 
     def vector_draws(self, words: np.ndarray) -> Tensor:
-        centered = torch.from_numpy(self.word_vectors[:, words] - self.centers[:, None])
+        raw = self.word_vectors[:, words]
+        shown = np.exp(raw) if isinstance(self.energy, Positive) else raw
+        centered = torch.from_numpy(shown - self.centers[:, None])
         return (centered @ torch.from_numpy(self.maps)).transpose(0, 1)
 
     def covariances(self, words: np.ndarray) -> Tensor:
@@ -153,21 +203,18 @@ class DrawnPosterior:
 
     def logit_draws(self, words: np.ndarray, count: int) -> Iterator[Tensor]:
         for k in np.linspace(0, self.draws - 1, count).astype(int):
-            logits = self.word_vectors[k, words] @ self.context_vectors[k].T + self.context_bias[k]
-            yield torch.from_numpy(logits)
+            yield self._logits(k).rows(words)
 
     def pair_draws(
         self, words: np.ndarray, contexts: np.ndarray, rivals: Tensor
     ) -> tuple[Tensor, Tensor]:
-        arrays = self.word_vectors, self.context_vectors, self.word_bias, self.context_bias
-        energies, odds = zip(
-            *(
-                pair_logits(Tables(*map(torch.from_numpy, draw)), words, contexts)[:2]
-                for draw in zip(*arrays, strict=True)
-            ),
-            strict=True,
-        )
+        found = [pair_logits(self._logits(k), words, contexts)[:2] for k in range(self.draws)]
+        energies, odds = zip(*found, strict=True)
         return torch.stack(energies, dim=1), torch.stack(odds, dim=1)
+
+    def _logits(self, draw: int) -> Logits:
+        arrays = self.word_vectors, self.context_vectors, self.word_bias, self.context_bias
+        return Logits(self.energy, Tables(*(torch.from_numpy(array[draw]) for array in arrays)))
 
 
 Posterior = GaussianPosterior | DrawnPosterior

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from bayes_w2v.checks import check_choice, check_integer, check_share
 from bayes_w2v.display import Table
+from bayes_w2v.kernels.logits import softmax_
 from bayes_w2v.results import queries
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ _REPLICATES = 40
 def likely_contexts(fit: Fit, word: np.ndarray, topn: int, by: str, level: float) -> Table:
     check_choice("by", by, ("association", "probability", "lift"))
     contexts = fit.parameters.contexts
-    chances = torch.softmax(fit.parameters.logits(word.reshape(1))[0].double(), dim=0).numpy()
+    chances = torch.softmax(fit.parameters.logits.rows(word.reshape(1))[0].double(), dim=0).numpy()
     lifts = chances * contexts.totals.sum() / np.maximum(contexts.totals, 1e-9)
     keys = {"association": chances * np.log(lifts + 1e-300), "probability": chances, "lift": lifts}
     order = np.argsort(-keys[by], kind="stable")
@@ -46,12 +47,16 @@ def unseen_pairs(
     words = np.unique(words)
     itself = np.array([fit.parameters.contexts.places.get(word, -1) for word in fit.words])
     best, cells = torch.zeros(0), torch.zeros(0, 2, dtype=torch.int64)
-    for rows, logits in fit.parameters.logit_blocks(words[np.argsort(-totals[words])]):
+    for rows, logits in fit.parameters.logits.blocks(words[np.argsort(-totals[words])]):
         if len(best) == topn and totals[rows[0]] <= best[-1]:
             break  # no cell expects more pairs than its word has
-        expected = torch.softmax(logits, dim=1).mul_(torch.from_numpy(totals[rows, None]).float())
+        softmax_(logits)
+        expected = logits.mul_(torch.from_numpy(totals[rows, None]).float())
         expected[counts[rows].nonzero()] = 0
         expected[np.flatnonzero(itself[rows] >= 0), itself[rows][itself[rows] >= 0]] = 0
+        if len(best) == topn:
+            rivals = expected.amax(dim=1) > best[-1]
+            rows, expected = rows[rivals.numpy()], expected[rivals]
         values, columns = expected.topk(min(topn, expected.shape[1]), dim=1)
         found = torch.stack([torch.from_numpy(rows)[:, None].expand_as(columns), columns], dim=2)
         best, kept = torch.cat([best, values.ravel()]).sort(descending=True, stable=True)
@@ -69,7 +74,7 @@ def spectrum(fit: Fit, counts: sparse.csr_matrix, bins: int, level: float) -> Ta
     totals = counts @ np.ones(counts.shape[1])
     size = int(np.clip(_SPECTRUM_CELLS // counts.shape[1], 50, _SPECTRUM_WORDS))
     words, weights = _stratified(totals, size)
-    energies = -fit.parameters.logits(words).numpy()
+    energies = -fit.parameters.logits.rows(words).numpy()
     seen = counts[words].toarray() * weights[:, None]
     unseen = (seen == 0) * weights[:, None]
     limits = np.concatenate(
@@ -92,7 +97,7 @@ def spectrum(fit: Fit, counts: sparse.csr_matrix, bins: int, level: float) -> Ta
     fitted = [torch.from_numpy(-energies)] * _REPLICATES
     for logits in fit.distribution.logit_draws(words, _REPLICATES) if fit.distribution else fitted:
         expected = torch.softmax(logits, dim=1).numpy() * totals[words, None]
-        replicates.append(density(rng.poisson(expected) * weights[:, None]))
+        replicates.append(density(fit.parameters.draw_counts(expected, rng) * weights[:, None]))
     low, high = np.quantile(replicates, tails, axis=0)
     columns = {"seen": density(seen), "unseen": density(unseen)}
     predicted = {"predicted": np.mean(replicates, axis=0), "low": low, "high": high}

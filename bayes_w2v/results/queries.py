@@ -129,7 +129,7 @@ def word_stretch(fit: Fit, words: np.ndarray, closeness: Any) -> Any:
 def _pair_statistic(
     fit: Fit, words: np.ndarray, contexts: np.ndarray, which: int
 ) -> tuple[np.ndarray, np.ndarray | None, Any]:
-    logits = pair_logits(fit.parameters.tables, words, contexts)
+    logits = pair_logits(fit.parameters.logits, words, contexts)
     if fit.distribution is None:
         return logits[which].numpy(), None, 1.0
     raw = fit.distribution.pair_draws(words, contexts, logits[2])[which].T.numpy()

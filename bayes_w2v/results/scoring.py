@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,8 +10,9 @@ from scipy import sparse
 
 from bayes_w2v.data.corpus import Corpus, Data, corpus_of
 from bayes_w2v.data.counts import PairCounts
-from bayes_w2v.kernels.exact import softmax_
-from bayes_w2v.models.softmax import bias_center
+from bayes_w2v.kernels.logits import softmax_
+from bayes_w2v.models.model import log_shares
+from bayes_w2v.results import items
 
 if TYPE_CHECKING:
     from bayes_w2v.results.fit import Fit
@@ -44,7 +45,7 @@ def test_parts(fit: Fit, test: Data) -> sparse.csr_matrix:
 def log_probabilities(fit: Fit, counts: sparse.csr_matrix) -> np.ndarray:
     """log P(c | w) for each stored cell of one matrix of counts, or of several side by side."""
     found = []
-    for rows, logits in fit.parameters.logit_blocks(np.flatnonzero(np.diff(counts.indptr))):
+    for rows, logits in fit.parameters.logits.blocks(np.flatnonzero(np.diff(counts.indptr))):
         cells = counts[rows]
         within = np.repeat(np.arange(len(rows)), np.diff(cells.indptr))
         own = logits.numpy()[within, cells.indices % logits.shape[1]]
@@ -54,7 +55,7 @@ def log_probabilities(fit: Fit, counts: sparse.csr_matrix) -> np.ndarray:
 
 def frequency_log_probabilities(fit: Fit, counts: sparse.csr_matrix) -> np.ndarray:
     """The same, for predicting each context by its training frequency alone."""
-    shares = bias_center(fit.parameters.contexts.totals).to(torch.float64).numpy()
+    shares = log_shares(fit.parameters.contexts.totals).to(torch.float64).numpy()
     return shares[counts.indices % len(shares)]
 
 
@@ -62,23 +63,45 @@ def score(fit: Fit, counts: sparse.csr_matrix) -> float:
     return float(np.average(log_probabilities(fit, counts), weights=counts.data))
 
 
-def mean_and_error(values: np.ndarray, parts: sparse.csr_matrix, width: int) -> tuple[float, float]:
-    """The mean per pair, and its standard error across parts or, if there is one, across pairs."""
-    weights, owners = parts.data, parts.indices // width
-    mean = float(np.average(values, weights=weights))
-    count = len(np.unique(owners))
-    if count < 2:
-        return mean, float(np.sqrt(weights @ (values - mean) ** 2) / weights.sum())
-    residuals = np.bincount(owners, weights * (values - mean))
-    return mean, float(np.sqrt(residuals @ residuals * count / (count - 1)) / weights.sum())
+class HeldOut(NamedTuple):
+    """Scores of the same pieces of held-out data, with each piece's weight and independent part."""
+
+    scores: list[np.ndarray]
+    baseline: np.ndarray
+    weights: np.ndarray
+    owners: np.ndarray
+
+    @classmethod
+    def of(cls, fits: list[Fit], test: Any) -> HeldOut:
+        first = fits[0]
+        if first.conditional is None:
+            parts = test_parts(first, test)
+            scores = [log_probabilities(fit, parts) for fit in fits]
+            owners = parts.indices // len(first.contexts)
+            return cls(scores, frequency_log_probabilities(first, parts), parts.data, owners)
+        data = items.observed(first, test)
+        sums, (baseline, *_), (sizes, *_) = zip(
+            *(items.occasion_scores(f, data) for f in fits), strict=True
+        )
+        each = 1 / np.maximum(sizes, 1e-9)
+        return cls([own * each for own in sums], baseline * each, sizes, data.units)
+
+    def mean_and_error(self, values: np.ndarray) -> tuple[float, float]:
+        """The standard error is across parts or, if there is only one, across pairs."""
+        weights, count = self.weights, len(np.unique(self.owners))
+        mean = float(np.average(values, weights=weights))
+        if count < 2:
+            return mean, float(np.sqrt(weights @ (values - mean) ** 2) / weights.sum())
+        residuals = np.bincount(self.owners, weights * (values - mean))
+        return mean, float(np.sqrt(residuals @ residuals * count / (count - 1)) / weights.sum())
 
 
 def _reweighted(fit: Fit, corpus: Corpus) -> Corpus:
-    if fit.weighting is None or (
-        corpus.words == fit.contexts and corpus.weighting == fit.weighting
-    ):
+    if fit.weighting is None:
         return corpus
-    return corpus.with_words(fit.contexts, fit.weighting)
+    wanted = fit.words[: len(fit.weighting.keep)], fit.contexts, fit.weighting  # no added words
+    alike = (corpus.words, corpus.contexts, corpus.weighting) == wanted
+    return corpus if alike else corpus.with_words(*wanted)
 
 
 def _matrix(fit: Fit, test: Data) -> sparse.csr_matrix:

@@ -1,0 +1,148 @@
+"""Values of items on occasions: purchases by basket, ratings by user, or activity by moment."""
+
+import copy
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayes_w2v.checks import check_share
+from bayes_w2v.data.long_tables import table_matrix
+from bayes_w2v.data.names import distinct_names
+from bayes_w2v.data.sources import table_column
+from bayes_w2v.data.units import split_rows
+
+_RUNS = 40
+
+
+class Observations:
+    """A matrix of occasions by items, for ``EFE``. What is not listed is zero.
+
+    Args:
+        data: A long DataFrame, with ``occasion``, ``item`` and perhaps ``value`` naming columns;
+            or a wide DataFrame, an array or a sparse matrix, with a row for each occasion.
+        items: Names for the columns of an array or a matrix.
+        neighbors: An (items, items) matrix whose row ``i`` weighs the contexts of item ``i``, or a
+            DataFrame of one, labeled by item. By default every other item is a context.
+        cluster: A label per occasion, or a column name: the independent unit. By default it is a
+            run of consecutive occasions, which is safe for a time series too.
+
+    >>> table = pd.DataFrame({"basket": [1, 1, 2], "product": ["tea", "milk", "tea"]})
+    >>> Observations(table, occasion="basket", item="product")
+    Observations(2 occasions, 2 items, 3 nonzero values)
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        *,
+        occasion: str | None = None,
+        item: str | None = None,
+        value: str | None = None,
+        items: Iterable[Any] | None = None,
+        neighbors: Any = None,
+        cluster: str | Iterable[Any] | None = None,
+    ) -> None:
+        if any(name is not None for name in (occasion, item, value)):
+            matrix, occasions, items = table_matrix(data, occasion=occasion, item=item, value=value)
+            if isinstance(cluster, str):
+                cluster = (
+                    table_column(data, cluster, "cluster")
+                    .groupby(data[occasion], sort=False)
+                    .first()
+                )
+        elif isinstance(cluster, str):
+            raise ValueError("cluster= can name a column only of a long table; pass the labels")
+        elif isinstance(data, pd.DataFrame):
+            if len(data.select_dtypes(exclude=["number", "bool"]).columns):
+                raise ValueError(f"Name occasion= and item= among the columns {list(data.columns)}")
+            matrix, occasions, items = data.to_numpy(np.float64), data.index, data.columns
+        elif sparse.issparse(data) or np.ndim(data) == 2:
+            matrix, occasions = data, pd.RangeIndex(np.shape(data)[0])
+        else:
+            raise TypeError(
+                "data must be a DataFrame, a sparse matrix or an array of two dimensions"
+            )
+        self.matrix = sparse.csr_matrix(matrix, dtype=np.float64, copy=True)
+        self.matrix.sum_duplicates()
+        self.matrix.eliminate_zeros()
+        self.occasions = pd.Index(occasions)
+        self.words = distinct_names(
+            range(self.matrix.shape[1]) if items is None else items, "items"
+        )
+        if len(self.words) != self.matrix.shape[1]:
+            raise ValueError(
+                f"There are {len(self.words)} items for {self.matrix.shape[1]} columns"
+            )
+        if not (self.matrix.nnz and np.isfinite(self.matrix.data).all()):
+            raise ValueError("Values must be finite, and not all zero. Fill or drop missing ones.")
+        self.neighbors = None if neighbors is None else _graph(neighbors, self.words)
+        self.unit, self.units = "run", np.arange(self.n_occasions) * _RUNS // self.n_occasions
+        if cluster is not None:
+            self.unit, self.units = "cluster", pd.factorize(pd.Series(list(cluster)))[0]
+            if len(self.units) != self.n_occasions or self.units.min() < 0:
+                raise ValueError(
+                    f"cluster= needs a label for each of {self.n_occasions:,} occasions"
+                )
+
+    @property
+    def n_occasions(self) -> int:
+        return int(self.matrix.shape[0])
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The sizes of the two tables of vectors."""
+        return len(self.words), len(self.words)
+
+    @property
+    def word_counts(self) -> np.ndarray:
+        """On how many occasions each item is not zero."""
+        return np.bincount(self.matrix.indices, minlength=len(self.words))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        contexts = "all other items" if self.neighbors is None else "neighbors"
+        return {"occasions": self.n_occasions, "unit": self.unit, "contexts": contexts}
+
+    def split(self, test: float = 0.1, seed: int = 0) -> tuple["Observations", "Observations"]:
+        """Training and test occasions, by whole units.
+
+        >>> [part.n_occasions for part in Observations(np.ones((80, 3))).split(0.25)]
+        [60, 20]
+        """
+        sizes, rng = np.ones(self.n_occasions), np.random.default_rng(seed)
+        chosen = split_rows(self.units, sizes, check_share("test", test), rng)
+        return self.select(~chosen), self.select(chosen)
+
+    def select(self, rows: np.ndarray) -> "Observations":
+        part = copy.copy(self)
+        part.matrix, part.occasions, part.units = (
+            self.matrix[rows],
+            self.occasions[rows],
+            self.units[rows],
+        )
+        return part
+
+    def __repr__(self) -> str:
+        return (
+            f"Observations({self.n_occasions:,} occasions, {len(self.words):,} items, "
+            f"{self.matrix.nnz:,} nonzero values)"
+        )
+
+
+def _graph(neighbors: Any, items: list[str]) -> sparse.coo_matrix:
+    """Without loops, and scaled to a mean weight of 1."""
+    if isinstance(neighbors, pd.DataFrame):
+        neighbors = neighbors.rename(index=str, columns=str).loc[items, items]
+    graph = sparse.coo_matrix(neighbors, dtype=np.float64)
+    if graph.shape != (len(items), len(items)):
+        raise ValueError(f"neighbors must be {len(items)} by {len(items)} items, not {graph.shape}")
+    edges = (graph.row != graph.col) & (graph.data != 0)
+    weights = graph.data[edges]
+    if not (len(weights) and weights.min() > 0 and np.isfinite(weights).all()):
+        raise ValueError("neighbors must link some items, by finite weights that are not negative")
+    return sparse.coo_matrix(
+        (weights / weights.mean(), (graph.row[edges], graph.col[edges])), graph.shape
+    )

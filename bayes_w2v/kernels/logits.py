@@ -1,0 +1,117 @@
+"""The logit of a cell ``(w, c)``: minus its energy, plus an offset for its row and its column."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+NUMBERS_PER_BLOCK = 1 << 22
+
+
+class Tables(NamedTuple):
+    """Two tables, (rows, width) and (columns, width), and their offsets."""
+
+    left: Tensor
+    right: Tensor
+    row_offset: Tensor
+    column_offset: Tensor
+
+    def detached(self) -> "Tables":
+        return Tables(*(table.detach() for table in self))
+
+
+@dataclass(frozen=True, eq=False)
+class Logits:
+    """``energy`` at the ``raw`` vectors. Whatever it returns is differentiable, except ``blocks``.
+
+    An energy is a function of a word vector and a context vector. One that has ``features`` is
+    minus a dot product of transformed vectors, and is evaluated by matrix products.
+    """
+
+    energy: Any
+    raw: Tables
+
+    @property
+    def is_bilinear(self) -> bool:
+        return hasattr(self.energy, "features")
+
+    def features(self) -> Tables:
+        return Tables(*self.energy.features(*self.raw[:2]), *self.raw[2:])  # type: ignore[call-arg]
+
+    def between(self, words: Tensor, contexts: Tensor) -> Tensor:
+        """Minus the energy of each word vector with each context vector."""
+        if self.is_bilinear:
+            left, right = self.energy.features(words, contexts)
+            return left @ right.T
+        blocks = words.split(max(NUMBERS_PER_BLOCK // contexts.numel(), 1))
+        return torch.cat([self.paired(block[:, None], contexts) for block in blocks])
+
+    def paired(self, words: Tensor, contexts: Tensor) -> Tensor:
+        """Minus the energies of vectors that broadcast together."""
+        words, contexts = torch.broadcast_tensors(words, contexts)
+        energies = self.energy(words, contexts)
+        if energies.shape not in (words.shape[:-1], (*words.shape[:-1], 1)):
+            raise ValueError(
+                f"For two tensors of shape {tuple(words.shape)}, the energy must give one number "
+                f"for each pair of vectors, but it gave the shape {tuple(energies.shape)}"
+            )
+        return -energies.reshape(words.shape[:-1])
+
+    def at(self, vectors: Tensor) -> Tensor:
+        """For any word vectors, with every context and without a row offset."""
+        return self.between(vectors, self.raw.right).add_(self.raw.column_offset)
+
+    def rows(self, words: Any) -> Tensor:
+        return self.at(self.raw.left[words]).add_(self.raw.row_offset[words, None])
+
+    def cells(self, rows: Any, columns: Any) -> Tensor:
+        left, right, row_offset, column_offset = self.raw
+        return self.paired(left[rows], right[columns]) + row_offset[rows] + column_offset[columns]
+
+    def row_blocks(self, words: np.ndarray) -> list[np.ndarray]:
+        """``words`` in runs whose logits take little memory, also while they are computed."""
+        each = len(self.raw.right) if self.is_bilinear else self.raw.right.numel()
+        height = max(NUMBERS_PER_BLOCK // each, 1)
+        return [words[start : start + height] for start in range(0, len(words), height)]
+
+    def blocks(self, words: np.ndarray) -> Iterator[tuple[np.ndarray, Tensor]]:
+        """Some words at a time, without row offsets, in a buffer that the next block may reuse."""
+        blocks = self.row_blocks(words)
+        if not (self.is_bilinear and blocks):
+            yield from ((rows, self.at(self.raw.left[rows]).detach()) for rows in blocks)
+            return
+        left, right, _, column_offset = self.features().detached()
+        buffer = left.new_empty(len(blocks[0]), len(right))
+        for rows in blocks:
+            yield rows, torch.addmm(column_offset, left[rows], right.T, out=buffer[: len(rows)])
+
+    def slopes(self, side: int, own: Tensor, others: Tensor) -> Tensor:
+        """Each logit's gradient in the ``own`` vector: (own, others, dim), or (1, others, dim)."""
+        if getattr(self.energy, "is_dot_product", False):
+            return others[None]
+        with torch.enable_grad():
+            spread = own.detach()[:, None].repeat(1, len(others), 1).requires_grad_()
+            logits = self.paired(others, spread) if side else self.paired(spread, others)
+            return torch.autograd.grad(logits.sum(), spread)[0]
+
+
+def fresh_like(table: Tensor) -> Tensor:
+    """``torch.empty_like``, from NumPy, whose huge pages are several times quicker to touch."""
+    return torch.from_numpy(np.empty_like(table.detach().numpy(), order="C"))
+
+
+def softmax_(logits: Tensor) -> Tensor:
+    """Turn each row into probabilities in place, and return the rows' log normalizers."""
+    peak = logits.amax(dim=1, keepdim=True)
+    mass = logits.sub_(peak).exp_().sum(dim=1, keepdim=True)
+    logits.div_(mass)
+    return (peak.double() + mass.double().log()).squeeze(1)
+
+
+def log_normalizers(logits: Logits) -> Tensor:
+    """Each row's log sum of exponentials, without its offset, in float64."""
+    blocks = logits.blocks(np.arange(len(logits.raw.left)))
+    return torch.cat([softmax_(block) for _, block in blocks])

@@ -1,0 +1,192 @@
+"""Exponential family embeddings (Rudolph et al. 2016): each observation given its context.
+
+The conditionals need not belong to any joint distribution, so their product is a pseudo-likelihood,
+and these models cannot draw data.
+"""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pyro
+import torch
+from torch import Tensor
+
+from bayes_w2v.checks import check_choice, check_positive
+from bayes_w2v.data.corpus import Corpus, corpus_of
+from bayes_w2v.data.observations import Observations
+from bayes_w2v.data.window import Window
+from bayes_w2v.kernels.logits import Logits, Tables
+from bayes_w2v.models.conditionals import Conditional
+from bayes_w2v.models.energies import Dot, Positive
+from bayes_w2v.models.model import Model, as_tensor
+from bayes_w2v.models.occasions import Occasions
+from bayes_w2v.models.pair_models import check_noise, noise_shares
+from bayes_w2v.models.pairs import unbatched
+from bayes_w2v.models.sampled import Sampled
+from bayes_w2v.models.tokens import Tokens
+
+
+class _Conditionals(Model):
+    """Its likelihood is the factor ``observations``."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.energy not in (Dot(), Positive()):
+            raise ValueError(f"{type(self).__name__} sums context vectors, and takes no energy=")
+
+    def __call__(self, data: Any, observed: bool = True) -> Any:
+        if not observed:
+            raise ValueError("A pseudo-likelihood cannot draw data")
+        return super().__call__(
+            data if isinstance(data, Sampled) else self.exact(self.checked(data))
+        )
+
+    @property
+    def has_bias(self) -> tuple[bool, bool]:
+        return self.bias, False
+
+    def observe(self, logits: Logits, data: Sampled, observed: bool) -> None:
+        batch, each = unbatched(Logits(self.energy, Tables(*map(Tensor.float, logits.raw))))
+        pyro.factor("observations", torch.stack(list(map(data.log_prob, each))).reshape(batch))
+
+    def exact(self, data: Any) -> Sampled:
+        return self.sampled(data, 0, None)  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class CBOW(_Conditionals):
+    """Bernoulli embeddings: a token is word ``w`` with the log odds u_w . h + a_w.
+
+    ``h`` is the weighted sum of the window's context vectors. Each token is set against
+    ``negatives`` words, drawn by their frequency to the power ``noise_exponent``.
+
+    >>> bw.fit(CBOW(dim=4), corpus, "map").closer("cat", "dog", "rice").value > 0
+    True
+    """
+
+    _: KW_ONLY
+    negatives: float = 5.0
+    noise_exponent: float = 0.75
+    family_name = "cbow"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_noise(self)
+
+    def checked(self, data: Any) -> Corpus:
+        corpus = corpus_of(data)
+        window = corpus and corpus.weighting.window
+        if corpus is None or not isinstance(window, Window) or window.positional:
+            raise TypeError(
+                "CBOW reads the tokens themselves: it needs a Corpus with a plain window"
+            )
+        return corpus
+
+    def sampled(self, data: Corpus, columns: float, rng: np.random.Generator | None) -> Tokens:
+        return Tokens(data, self.negatives, noise_shares(self, data.word_counts), rng)
+
+    def offset_center(self, side: int, data: Any) -> Tensor:
+        if not self.has_bias[side]:
+            return torch.zeros(data.shape[side])
+        shares = (data.kept + 0.5) / (data.kept + 0.5).sum()
+        return as_tensor(np.log(shares / (self.negatives * data.noise)))
+
+
+@dataclass(frozen=True)
+class EFE(_Conditionals):
+    """Each item's value, given the other items' values on the same occasion.
+
+    The context ``h`` is the contexts' vectors, each times its value.
+
+    Args:
+        family: ``"poisson"`` has the mean exp(u . h + a). ``"gaussian"`` has the mean u . h, on
+            values that are standardized item by item, and a fitted noise for each item.
+        nonnegative: Vectors are positive, with a log-normal prior, so contexts can only add.
+            Poisson then takes its additive form, with the mean exp(a) u . h.
+        zero_weight: For Poisson: how much a zero counts, from 0 to 1.
+        context: ``"sum"`` lets ``h`` grow with the occasion. ``"mean"`` scales it to a typical one.
+
+    >>> baskets = np.random.default_rng(0).poisson(1.0, (200, 6))
+    >>> bw.fit(EFE(dim=2), baskets, "map", steps=20).predict(baskets).shape
+    (200, 6)
+    """
+
+    dim: int = 20
+    _: KW_ONLY
+    family: Literal["poisson", "gaussian"] = "poisson"
+    nonnegative: bool = False
+    zero_weight: float = 1.0
+    context: Literal["mean", "sum"] = "mean"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("family", self.family, ("poisson", "gaussian"))
+        check_choice("context", self.context, ("mean", "sum"))
+        if check_positive("zero_weight", self.zero_weight) > 1:
+            raise ValueError(f"zero_weight must be at most 1, not {self.zero_weight!r}")
+        if self.family == "gaussian" and self.zero_weight != 1:
+            raise ValueError("zero_weight is for family='poisson'")
+        object.__setattr__(self, "energy", Positive() if self.nonnegative else Dot())
+
+    @property
+    def family_name(self) -> str:  # type: ignore[override]
+        return f"efe_{self.family}" + "_nonnegative" * self.nonnegative
+
+    @property
+    def has_bias(self) -> tuple[bool, bool]:
+        """A Gaussian's bias is its item's mean, which needs no fitting."""
+        return self.bias and self.family == "poisson", False
+
+    def checked(self, data: Any) -> Observations:
+        if corpus_of(data) is not None:
+            raise TypeError(
+                "EFE takes Observations, an array or a sparse matrix. For text, use CBOW."
+            )
+        data = data if isinstance(data, Observations) else Observations(data)
+        if self.family == "poisson" and data.matrix.data.min() < 0:
+            raise ValueError("Poisson values cannot be negative; try family='gaussian'")
+        if self.family == "poisson" and np.diff(data.matrix.indptr).max() < 2:
+            raise ValueError("No occasion holds two items, so no item has a context")
+        return data
+
+    def sampled(
+        self, data: Observations, columns: float, rng: np.random.Generator | None
+    ) -> Occasions:
+        return Occasions(data, self._conditional(data), rng)
+
+    def offset_center(self, side: int, data: Any) -> Tensor:
+        if not self.has_bias[side]:
+            return torch.zeros(data.shape[side])
+        return as_tensor(np.log((data.word_totals + 0.5) / data.exposures))
+
+    def _conditional(self, data: Observations) -> Conditional:
+        matrix, graph, gaussian = data.matrix, data.neighbors, self.family == "gaussian"
+        size = len(data.words)
+        centers, scales = np.zeros(size), np.ones(size)
+        if gaussian:
+            centers = np.asarray(matrix.mean(axis=0)).ravel() * self.bias
+            blocks = (matrix[at : at + 1024].toarray() for at in range(0, data.n_occasions, 1024))
+            squares = sum(np.square(block - centers).sum(axis=0) for block in blocks)
+            scales = np.sqrt(np.where(squares > 0, squares / data.n_occasions, 1))
+        # With this gain one context weighs about 1, or a signed sum varies by about 1.
+        typical = size - 1 if graph is None else graph.nnz / size
+        typical *= 1 if gaussian else matrix.nnz / data.n_occasions / size
+        gain = 1.0 if self.nonnegative or self.context == "sum" else max(typical, 1) ** 0.5
+        edges = (
+            (None,) * 3
+            if graph is None
+            else (*(x.astype(np.int64) for x in graph.coords), graph.data)
+        )
+        averaged = self.context == "mean"
+        return Conditional(
+            gaussian,
+            bool(self.nonnegative),
+            averaged,
+            float(self.zero_weight),
+            float(gain),
+            centers,
+            scales,
+            None,
+            *edges,
+        )
