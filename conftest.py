@@ -42,11 +42,25 @@ def point(corpus):
     return bw.fit(bw.SkipGram(dim=4), corpus, method="map", progress=False)
 
 
+@pytest.fixture(scope="session")
+def changing(documents):
+    """In the later documents, "cat" and "bread" have traded places."""
+    swap = {"cat": "bread", "bread": "cat"}
+    texts = documents[:150] + [[swap.get(word, word) for word in d] for d in documents[150:]]
+    dated = bw.Corpus(texts, time=[1900] * 150 + [2000] * 150, subsample=None)
+    return bw.fit(bw.SkipGram(4, prior=bw.priors.RandomWalk()), dated, steps=60, progress=False)
+
+
 @pytest.fixture(autouse=True)
 def _examples(request, doctest_namespace):
     if isinstance(request.node, pytest.DoctestItem):
-        shared = {name: request.getfixturevalue(name) for name in ("corpus", "post", "point")}
-        doctest_namespace.update(shared, bw=bw, folder=request.getfixturevalue("tmp_path"))
+        shared = {
+            name: request.getfixturevalue(name)
+            for name in ("documents", "corpus", "post", "point", "changing")
+        }
+        doctest_namespace.update(
+            shared, bw=bw, TOPICS=TOPICS, folder=request.getfixturevalue("tmp_path")
+        )
     yield
     import matplotlib.pyplot as plt
 

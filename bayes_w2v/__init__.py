@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from bayes_w2v.data.counts import PairCounts
     from bayes_w2v.data.observations import Observations
     from bayes_w2v.data.tokens import tokenize
+    from bayes_w2v.data.vector_files import read_vectors
     from bayes_w2v.data.window import WholeSet, Window
     from bayes_w2v.inference.check import check_calibration
     from bayes_w2v.inference.fit import fit
@@ -27,7 +28,9 @@ if TYPE_CHECKING:
     )
     from bayes_w2v.results.comparison import compare
     from bayes_w2v.results.estimate import Estimate
-    from bayes_w2v.results.fit import Fit, load
+    from bayes_w2v.results.fit import Fit
+    from bayes_w2v.results.loading import load
+    from bayes_w2v.results.sliced_fit import SlicedFit
 
 __version__ = "0.1.0"
 
@@ -46,6 +49,7 @@ _HOMES = {
     "PairCounts": "data.counts",
     "Poisson": "models.pair_models",
     "SkipGram": "models.pair_models",
+    "SlicedFit": "results.sliced_fit",
     "WholeSet": "data.window",
     "Window": "data.window",
     "check_calibration": "inference.check",
@@ -53,8 +57,9 @@ _HOMES = {
     "datasets": "data.datasets",
     "energies": "models.energies",
     "fit": "inference.fit",
-    "load": "results.fit",
+    "load": "results.loading",
     "priors": "models.priors",
+    "read_vectors": "data.vector_files",
     "sensitivity": "inference.sensitivity",
     "tokenize": "data.tokens",
 }

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_w2v.checks import check_choice, check_integer, check_positive, check_share
+from bayes_w2v.data.axes import Axis
 from bayes_w2v.data.contexts import count_contexts, frequent_contexts
 from bayes_w2v.data.counts import PairCounts
 from bayes_w2v.data.names import distinct_names, find_names
@@ -36,6 +37,10 @@ class Corpus:
         text: The DataFrame column that holds the text.
         cluster: A label per document, or a column name. Documents with one label, such as a
             speaker's, stay together in splits and in calibration.
+        time, groups: A label per document, or a column name, for ``priors.RandomWalk`` and
+            ``priors.Hierarchical``. Times are numbers, dates or an ordered ``Categorical``.
+        bins: Slices of time: how many of equal length, their edges, or a period such as ``"Y"``.
+            By default each distinct time is a slice.
         vocabulary: Fixes the words and their order, in place of ``min_count``.
         tokenizer: A function from a string to its tokens. Token lists are taken as they are.
         encoding: Of the files. UTF-8, UTF-16 and Windows-1252 need not be named.
@@ -54,6 +59,9 @@ class Corpus:
         document: Literal["line", "paragraph", "file"] | None = None,
         text: str | None = None,
         cluster: str | Iterable[Any] | None = None,
+        time: str | Iterable[Any] | None = None,
+        groups: str | Iterable[Any] | None = None,
+        bins: int | str | Iterable[Any] | None = None,
         vocabulary: Iterable[Any] | None = None,
         tokenizer: Tokenizer | None = None,
         encoding: str | None = None,
@@ -61,8 +69,13 @@ class Corpus:
         self.min_count = check_integer("min_count", min_count, minimum=0)
         window = window if isinstance(window, Window | WholeSet) else Window(window)
         subsample = check_positive("subsample", subsample) if subsample else None
-        if isinstance(cluster, str):
-            cluster = table_column(source, cluster, "cluster")
+        if bins is not None and time is None:
+            raise ValueError("bins= divides time=, which is missing")
+        labels = {
+            name: table_column(source, given, name) if isinstance(given, str) else given
+            for name, given in {"cluster": cluster, "time": time, "groups": groups}.items()
+            if given is not None
+        }
         self.document, documents = read_documents(
             source, document=document, text=text, encoding=encoding
         )
@@ -72,7 +85,15 @@ class Corpus:
         _check_tokens(types, lengths)
         stops = np.cumsum(lengths)
         numbers = np.arange(len(lengths))
-        units = numbers if cluster is None else _cluster_ids(cluster, lengths)
+        self.labels = {name: _by_document(name, given, lengths) for name, given in labels.items()}
+        units = (
+            numbers if cluster is None else pd.factorize(self.labels["cluster"].reindex(numbers))[0]
+        )
+        self.axes = {}
+        if time is not None:
+            self.axes["time"] = Axis.of_times(self.labels["time"], bins)
+        if groups is not None:
+            self.axes["groups"] = Axis.of_groups(self.labels["groups"])
         unit = self.document if cluster is None else "cluster"
         whole = Text(types, tokens, stops - lengths, stops, units, unit, numbers)
         self.text = whole.select(lengths > 0)
@@ -204,6 +225,18 @@ class Corpus:
         )
         return train, held_out
 
+    def slice_ids(self, axes: list[Axis]) -> np.ndarray:
+        """Each document's slice along these axes, the last one fastest."""
+        places = []
+        for axis in axes:
+            if axis.name not in self.axes:
+                raise ValueError(
+                    f"This fit varies by {axis.name}, so the corpus needs {axis.name}="
+                )
+            codes, values = pd.factorize(self.labels[axis.name].loc[self.text.numbers])
+            places.append(axis.find(values)[codes])
+        return np.asarray(np.ravel_multi_index(places, [len(axis.labels) for axis in axes]))
+
     def document_spread(self) -> tuple[np.ndarray, np.ndarray]:
         """For each word, the documents that hold it, and the largest share of it in one."""
         documents, peaks = map(self._word_counts, self.text.type_spread())
@@ -267,6 +300,10 @@ class Corpus:
         ]
         if self.text.unit != self.document:
             parts.append(f"in {self.text.n_units:,} {self.text.unit}s")
+        parts += [
+            f"{len(axis.labels)} {'times' if name == 'time' else name}"
+            for name, axis in self.axes.items()
+        ]
         if self.n_empty:
             parts.append(f"{self.n_empty:,} empty {self.document}s skipped")
         return f"Corpus({', '.join(parts)})"
@@ -304,16 +341,23 @@ def _check_tokens(types: list[str], lengths: np.ndarray) -> None:
         )
 
 
-def _cluster_ids(cluster: Iterable[Any], lengths: np.ndarray) -> np.ndarray:
-    ids = pd.factorize(pd.Series(list(cluster), dtype=object))[0]
-    filled = lengths > 0
-    if len(ids) == filled.sum():  # labels for the documents that the corpus shows
-        ids = ids[np.maximum(np.cumsum(filled) - 1, 0)]
-    if len(ids) != len(lengths):
-        raise ValueError(f"cluster= has {len(ids):,} labels for {len(lengths):,} documents")
-    if (unlabelled := np.flatnonzero((ids < 0) & filled)).size:
-        raise ValueError(f"cluster= has a missing label, first for document {unlabelled[0]}")
-    return ids
+def _by_document(option: str, given: Any, lengths: np.ndarray) -> pd.Series:
+    """The labels of the documents that are not empty, indexed by their positions."""
+    keeps_type = isinstance(given, pd.Series | pd.Categorical)
+    labels = (
+        pd.Series(given).reset_index(drop=True)
+        if keeps_type
+        else pd.Series(list(given), dtype=object)
+    )
+    filled = np.flatnonzero(lengths)
+    if len(labels) not in (len(lengths), len(filled)):
+        raise ValueError(f"{option}= has {len(labels):,} labels for {len(lengths):,} documents")
+    labels = labels.iloc[filled] if len(labels) == len(lengths) else labels.set_axis(filled)
+    if labels.isna().any():
+        raise ValueError(
+            f"{option}= has a missing label, first for document {labels.isna().idxmax()}"
+        )
+    return labels
 
 
 def _frequent_words(types: list[str], counts: np.ndarray, min_count: int) -> list[str]:

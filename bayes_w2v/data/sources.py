@@ -7,6 +7,7 @@ import lzma
 import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -54,21 +55,28 @@ def table_column(table: Any, name: str | None, option: str) -> pd.Series:
     return table[name]
 
 
+@contextmanager
+def opened(path: Path, mode: str, **options: Any) -> Iterator[IO[Any]]:
+    """A file that may be compressed."""
+    try:
+        with _OPENERS.get(path.suffix.lower(), open)(path, mode, **options) as file:
+            yield file
+    except (EOFError, lzma.LZMAError, zlib.error, gzip.BadGzipFile) as error:
+        raise ValueError(f"{path} is damaged or cut off: {error}") from None
+
+
 def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
     """The lines of a text file, which may be compressed."""
-    opener = _OPENERS.get(path.suffix.lower(), open)
+    if encoding is None:
+        with opened(path, "rb") as raw:
+            encoding = _encoding(raw.read())
     try:
-        if encoding is None:
-            with opener(path, "rb") as raw:
-                encoding = _encoding(raw.read())
-        with opener(path, "rt", encoding=encoding) as file:
+        with opened(path, "rt", encoding=encoding) as file:
             yield from file
     except UnicodeError as error:
         raise ValueError(
             f"{path} is not {encoding} text ({error}). Name its encoding, as in encoding='cp1251'."
         ) from None
-    except (EOFError, lzma.LZMAError, zlib.error, gzip.BadGzipFile) as error:
-        raise ValueError(f"{path} is damaged or cut off: {error}") from None
 
 
 def _encoding(content: bytes) -> str:

@@ -10,7 +10,6 @@ from torch import Tensor
 from bayes_w2v.compiled import kernel, run_ranges
 
 _NUMBERS_WORTH_THREADS = 200_000
-_SLOWED_RATE = 0.25
 
 
 class FusedAdam(PyroOptim):
@@ -22,7 +21,7 @@ class FusedAdam(PyroOptim):
 
     def __init__(self) -> None:
         self.rate = 0.0
-        self.slowed: set[Tensor] = set()  # weights that all cells share bear smaller steps
+        self.paces: dict[Tensor, float] = {}  # factors on the rate
         self._betas = 0.9, 0.99
         self._state: dict[Tensor, tuple[np.ndarray, np.ndarray, int]] = {}
 
@@ -47,7 +46,7 @@ class FusedAdam(PyroOptim):
             self._state[param] = mean, square, steps + 1
             first, second = self._betas
             rate = self.rate * (1 - second ** (steps + 1)) ** 0.5 / (1 - first ** (steps + 1))
-            rate *= _SLOWED_RATE if param in self.slowed else 1
+            rate *= self.paces.get(param, 1)
             run_ranges(
                 _update, len(values), values, param.grad.reshape(-1).numpy(), mean, square,
                 *np.array([rate, 1 - first, 1 - second], values.dtype),

@@ -82,7 +82,7 @@ def fit_autoguide(model: Model, data: Any, options: Options) -> Fit:
     with torch.no_grad():
         samples = [guide(counts) for _ in range(draws)]
     sites = {name: torch.stack([sample[name] for sample in samples]) for name in start}
-    tables = drawn.site_tables(sites, fit)
+    tables = drawn.site_tables(model, sites, fit)
     fit = drawn.centered_on_draws(model, fit, tables)
     if not isinstance(guide, autoguide.AutoDelta):
         fit = drawn.with_draws(model, fit, tables)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,8 +16,10 @@ from bayes_w2v.inference.calibrate import divisible, halves
 from bayes_w2v.inference.drawn import as_fitted
 from bayes_w2v.inference.fit import fit
 from bayes_w2v.inference.probes import probe_pairs, replicate
+from bayes_w2v.models.drift_priors import Varying
 from bayes_w2v.models.model import Model
 from bayes_w2v.models.pair_models import PairModel
+from bayes_w2v.models.priors import Normal
 from bayes_w2v.results import queries
 from bayes_w2v.results.calibration import BANDS, band_of
 from bayes_w2v.results.drawing import axes, legend, style
@@ -85,7 +87,7 @@ def check_calibration(
         for half in halves(divisible(data), rng)
     )
     probes = [_split_half(first, second, level, rng)]
-    if simulate and isinstance(model, PairModel):
+    if simulate and isinstance(model, PairModel) and not hasattr(model.prior, "bind"):
         probes.append(_simulation(model, data, first, level, rng, options))
     both = pd.concat(probes)
     both["band"] = band_of(both["count"])
@@ -119,6 +121,8 @@ def _simulation(
     options: dict[str, Any],
 ) -> pd.DataFrame:
     totals = counts_of(data).word_totals
+    if isinstance(model.prior, Varying):
+        model = replace(model, prior=model.prior.shared or Normal())
     fitted: Any = as_fitted(model, half)
     truth = fitted.simulate(
         data.words, round(totals.sum()), frequencies=totals + 0.5, seed=int(rng.integers(2**31))

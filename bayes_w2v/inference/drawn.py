@@ -9,8 +9,8 @@ from torch import Tensor
 
 from bayes_w2v.inference.gaussian import frame_for
 from bayes_w2v.kernels.logits import Tables
-from bayes_w2v.models.model import BIAS_SITES, VECTOR_SITES, Model
-from bayes_w2v.models.priors import Normal
+from bayes_w2v.models.model import BIAS_SITES, VECTOR_SITES, Model, pinned
+from bayes_w2v.models.priors import bound, wants_scale
 from bayes_w2v.results.fit import Fit
 from bayes_w2v.results.frame import WEIGHT_POWER, rotation
 from bayes_w2v.results.parameters import Parameters
@@ -31,12 +31,14 @@ def check_size(model: Model, shape: tuple[int, int], draws: int) -> None:
 
 def as_fitted(model: Model, fit: Fit, *, frozen: bool = True) -> Model:
     """The model, with the prior scale of ``fit`` and, if ``frozen``, its energy's weights."""
-    if model.prior == Normal():
-        model = replace(model, prior=Normal(fit.settings["prior_scale"]))
+    prior = bound(model.prior, (fit.words, fit.contexts), model.dim)
+    if wants_scale(prior):
+        prior = replace(prior, scale=fit.settings["prior_scale"])
+    model = replace(model, prior=prior)
     return replace(model, energy=fit.parameters.energy) if frozen else model
 
 
-def site_tables(sites: Mapping[str, Tensor], fit: Fit) -> Tables:
+def site_tables(model: Model, sites: Mapping[str, Tensor], fit: Fit) -> Tables:
     """Draws by site name as tables. What the model does not draw is as in ``fit``."""
     words = sites[VECTOR_SITES[0]].detach().float()
     vectors = words, sites.get(VECTOR_SITES[1], words).detach().float().clone()
@@ -44,7 +46,7 @@ def site_tables(sites: Mapping[str, Tensor], fit: Fit) -> Tables:
         sites[name].detach().float() if name in sites else fixed.repeat(len(words), 1)
         for name, fixed in zip(BIAS_SITES, fit.parameters.tables[2:], strict=True)
     ]
-    return Tables(*vectors, *biases)
+    return pinned(model, Tables(*vectors, *biases))
 
 
 def _rotates(model: Model) -> bool:

@@ -16,7 +16,9 @@ from bayes_w2v.inference.gaussian import fit_laplace, fit_map, fit_variational
 from bayes_w2v.inference.nuts import fit_nuts
 from bayes_w2v.inference.options import FAMILIES, Options
 from bayes_w2v.inference.progress import Progress
+from bayes_w2v.inference.sliced import fit_sliced
 from bayes_w2v.isolation import seeded
+from bayes_w2v.models.drift_priors import Varying
 from bayes_w2v.models.model import Model
 from bayes_w2v.models.priors import Flat
 from bayes_w2v.results.fit import Fit
@@ -75,19 +77,32 @@ def fit(
         options = Options(
             method, guide, seed, steps, learning_rate, columns, draws, chains, init, bar
         )
-        result = _fit_once(model, data, options)
-        calibrate = calibrate and method in ("vi", "laplace") and result.distribution is not None
-        if calibrate:
-            refit = partial(_fit_once, as_fitted(model, result, frozen=False))
-            result = replace(result, calibration=calibration.calibrate(refit, data, options))
+        fit_static = partial(_fit_calibrated, options=options, calibrate=calibrate)
+        if isinstance(model.prior, Varying):
+            result: Fit = fit_sliced(model, data, options, fit_static)
+        else:
+            result = fit_static(model, data)
+    result.settings["seconds"] = time.perf_counter() - started
+    return result
+
+
+def _fit_calibrated(model: Model, data: Any, options: Options, calibrate: bool) -> Fit:
+    result = _fit_once(model, data, options)
+    calibrate = (
+        calibrate and options.method in ("vi", "laplace") and result.distribution is not None
+    )
+    if calibrate:
+        # On text the chosen scale is stable. On tables it varies, so each refit chooses its own.
+        alike = model if result.conditional else as_fitted(model, result, frozen=False)
+        refit = partial(_fit_once, alike)
+        result = replace(result, calibration=calibration.calibrate(refit, data, options))
     if calibrate and result.calibration is None:
         warnings.warn(
             "This data is too small to calibrate, so the intervals are the model's own. "
             "On real text they may be too narrow.",
-            stacklevel=2,
+            stacklevel=3,
         )
     result.settings["intervals"] = _describe_intervals(result, calibrate)
-    result.settings["seconds"] = time.perf_counter() - started
     return result
 
 

@@ -14,8 +14,10 @@ from bayes_w2v.data.observations import Observations
 from bayes_w2v.inference.options import Options
 from bayes_w2v.inference.run import Run
 from bayes_w2v.kernels.curvature import pair_offsets
+from bayes_w2v.kernels.logits import Logits
 from bayes_w2v.models.conditionals import PAIRED_FAMILIES
-from bayes_w2v.models.energies import frozen_copy, name_of
+from bayes_w2v.models.energies import Dot, frozen_copy, name_of
+from bayes_w2v.models.informed_priors import Anchors, Pretrained, RowPrior
 from bayes_w2v.models.model import Model
 from bayes_w2v.models.occasions import Occasions
 from bayes_w2v.models.priors import Normal
@@ -55,6 +57,11 @@ def elbo_estimate(draw: Callable[[], float], count: int) -> dict[str, float]:
 
 def frame_for(model: Model, parameters: Parameters) -> Frame:
     """A prior that pins the coordinates says so with the attribute ``fixes_frame = True``."""
+    source = getattr(model.prior, "source", model.prior)
+    if isinstance(source, Pretrained) and source.earlier_fit is not None:
+        return source.earlier_fit.frame
+    if isinstance(source, Anchors) and model.energy == Dot() and model.dim > 1:
+        return Frame.keeping_first(parameters)
     if getattr(model.prior, "fixes_frame", False):
         return Frame.identity(model.dim)
     return Frame.of(parameters)
@@ -77,7 +84,7 @@ def _result(run: Run, data: Any, history: pd.DataFrame, *, gaussian: bool) -> Fi
 
 def _parameters(run: Run, data: Any) -> Parameters:
     model, counts, corpus = run.model, run.counts, corpus_of(data)
-    logits = replace(run.guide.logits, energy=frozen_copy(model.energy))
+    logits = Logits(frozen_copy(model.energy), run.pinned_tables())
     tables = logits.raw
     totals = counts.word_totals, counts.context_totals
     spreads = counts.family.spreads if isinstance(counts, SampledCounts) else None
@@ -109,10 +116,11 @@ def _parameters(run: Run, data: Any) -> Parameters:
 
 def _posterior(run: Run, parameters: Parameters, frame: Frame) -> GaussianPosterior:
     guide, counts, options, logits = run.guide, run.counts, run.options, parameters.logits
+    precisions = getattr(run.model.prior, "coordinate_precisions", guide.prior_precision)
     common: dict[str, Any] = {
         "diagonal": options.guide == "meanfield",
-        "word_precisions": guide.prior_precision(0).numpy(),
-        "context_precisions": guide.prior_precision(1).numpy(),
+        "word_precisions": precisions(0).numpy(),
+        "context_precisions": precisions(1).numpy(),
         "seed": options.seed,
         "draws": (options.draws or DRAWS) // 2 * 2,
     }
@@ -135,8 +143,8 @@ def _posterior(run: Run, parameters: Parameters, frame: Frame) -> GaussianPoster
 
 def _settings(run: Run) -> dict[str, Any]:
     model, options, prior = run.model, run.options, run.model.prior
-    name = getattr(prior, "__name__", type(prior).__name__)
-    scale = prior.scale if isinstance(prior, Normal) else None
+    name = getattr(prior, "__name__", type(getattr(prior, "source", prior)).__name__)
+    scale = prior.scale if isinstance(prior, Normal | RowPrior) else None
     return {
         "words": run.counts.shape[0],
         "pairs": float(run.counts.word_totals.sum()),

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from bayes_w2v.kernels.logits import Logits, Tables
 from bayes_w2v.models.energies import is_tied
+from bayes_w2v.models.informed_priors import RowPrior
 from bayes_w2v.models.model import BIAS_SCALE, BIAS_SITES, VECTOR_SITES, Model, plates
 from bayes_w2v.models.priors import STARTING_SCALE
 from bayes_w2v.models.sampled import Sampled
@@ -50,6 +51,9 @@ class TableGuide:
         # Each table's covariance, averaged over its pairs, adds to the other table's curvature.
         self._mean_covariances = [torch.zeros(model.dim, model.dim) for _ in range(2)]
         self._counts = counts
+        sites = model.point_sites()
+        self.points = {name: start for name, (start, _) in sites.items()}
+        self.paces = dict(sites.values())
         self._own_sites = self._autoguide(autoguide.AutoDelta, autoguide.init_to_median)
 
     @property
@@ -77,6 +81,8 @@ class TableGuide:
     def __call__(self, counts: Sampled) -> None:
         if self._own_sites is not None:
             self._own_sites()
+        for name, point in self.points.items():
+            pyro.sample(name, _Draw(pyro.param(f"{name}_mean", point), event_dim=point.ndim))
         following = torch.zeros(())
         for side, plate in enumerate(plates(counts)):
             if side in self.sides:
@@ -130,6 +136,8 @@ class TableGuide:
     def prior_precision(self, side: int, step: Tensor | None = None) -> Tensor:
         """Per row. For a prior that does not state it, a running secant estimate along steps."""
         precision = self.prior_precisions[side]
+        if isinstance(self.model.prior, RowPrior):
+            return precision.copy_(self.model.prior.row_precisions(side))
         if (stated := getattr(self.model.prior, "precision", None)) is not None:
             return precision.fill_(stated)
         if step is not None:
@@ -146,6 +154,8 @@ class TableGuide:
         scales = torch.addr(self.prior_precision(side)[:, None], self.information(side), values)
         noise = torch.randn_like(scales).mul_(scales.rsqrt_()) @ axes.T
         self.prior_precision(side, noise)
+        if isinstance(self.model.prior, RowPrior):
+            noise.masked_fill_(self.model.prior.sides[side].pinned, 0)
         return noise, -(noise @ mean), scales.log_().sum(dim=1) + len(values) * _UNIT_ENTROPY
 
     def _settle_curvature(self, side: int) -> Curvature:

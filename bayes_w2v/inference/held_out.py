@@ -17,6 +17,7 @@ from bayes_w2v.models.sampled_counts import SampledCounts
 
 _SHARE = 0.1
 _FEWEST_PAIRS = 50
+_AMPLE_OCCASIONS = 500
 _NUDGE = 0.05
 _MOST_BATCHES = 2
 
@@ -26,7 +27,9 @@ def hold_out(model: Model, data: Any, counts: Sampled) -> "HeldOutPairs | HeldOu
     if isinstance(data, Observations):
         if data.n_occasions < _FEWEST_PAIRS:
             return None
-        return HeldOutOccasions(data.split(_SHARE, int(counts.rng.integers(2**31))), counts)
+        # A short series needs a larger share, or one odd run would decide the scale.
+        share = float(np.clip(_AMPLE_OCCASIONS / data.n_occasions, _SHARE, 0.3))
+        return HeldOutOccasions(data.split(share, int(counts.rng.integers(2**31))), counts)
     corpus = corpus_of(data)
     if corpus is None or corpus.n_tokens < _FEWEST_PAIRS:
         return None

@@ -64,7 +64,7 @@ def fit_nuts(model: Model, data: Any, options: Options) -> Fit:
         divergences += len(mcmc._diagnostics[0]["divergences"])
 
     sites = {name: torch.cat([chain[name] for chain in chains]) for name in chains[0]}
-    tables = drawn.site_tables(sites, fit)
+    tables = drawn.site_tables(model, sites, fit)
     fit = drawn.with_draws(model, drawn.centered_on_draws(model, fit, tables), tables, len(chains))
     diagnostics = _diagnostics(fit, np.array(log_joints), options.chains)
     if divergences or diagnostics["r_hat"].max() > _WORST_R_HAT:

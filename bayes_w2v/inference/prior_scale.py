@@ -14,8 +14,9 @@ from bayes_w2v.inference.guides import TableGuide
 from bayes_w2v.inference.held_out import dot, hold_out
 from bayes_w2v.kernels.logits import fresh_like
 from bayes_w2v.models.energies import Positive
+from bayes_w2v.models.informed_priors import RowPrior
 from bayes_w2v.models.model import Model
-from bayes_w2v.models.priors import STARTING_SCALE, Normal
+from bayes_w2v.models.priors import wants_scale
 from bayes_w2v.models.sampled import Sampled
 from bayes_w2v.models.sampled_counts import SampledCounts
 from bayes_w2v.results.fit import Fit
@@ -36,11 +37,16 @@ class ScaleSearch:
     def __init__(self, model: Model, data: Any, counts: Sampled, init: Fit | None) -> None:
         self.model, self.source, self.fewest_steps = model, "the model", 0
         self._counts, self._held_out = counts, None
-        if model.prior != Normal():
+        prior: Any = model.prior
+        if not wants_scale(prior):
             return
-        scale = init and init.settings["prior_scale"]
-        usual = _LOG_SCALE if isinstance(model.energy, Positive) else STARTING_SCALE
-        self.model = replace(model, prior=Normal(scale or usual))
+        alike = (
+            init is not None
+            and type(getattr(prior, "source", prior)).__name__ + "(" in init.settings["prior"]
+        )
+        scale = init.settings["prior_scale"] if init and alike else None
+        usual = _LOG_SCALE if isinstance(model.energy, Positive) else prior.starting_scale
+        self.model = replace(model, prior=replace(prior, scale=scale or usual))
         if scale:
             self.source = "init"
         elif not _can_search(model):
@@ -70,7 +76,8 @@ class ScaleSearch:
             scale = _scale_by_evidence(guide)
         else:
             scale = _scale_by_prediction(guide, self._held_out) / (1 if left else _SHORTFALL**0.5)
-        guide.model = replace(guide.model, prior=Normal(scale))
+        prior: Any = guide.model.prior
+        guide.model = replace(guide.model, prior=replace(prior, scale=scale))
 
     def finish(self) -> None:
         if self._held_out is not None:
@@ -94,12 +101,13 @@ def _scale_by_prediction(guide: TableGuide, held_out: Any) -> float:
     training likelihood has the slope ``precision * vector . d``. So the best precision is the gap
     between the two slopes over ``vector . d``.
     """
-    precision, logits = float(guide.prior_precision(0)[0]), guide.logits
-    directions = [_direction(guide, side, precision) for side in guide.sides]
-    length = dot(logits.raw.left * held_out.word_weights, directions[0])
-    if not guide.tied:
-        length += dot(logits.raw.right, directions[1])
-    return _moved(precision, held_out.gap(logits, [directions[0], directions[-1]]), length)
+    directions, length = [], 0.0
+    for side in guide.sides:
+        offsets = _offsets(guide, side)
+        directions.append(_direction(guide, side, offsets))
+        weights = guide.prior_precision(side)[:, None] * (1 if side else held_out.word_weights)
+        length += dot(offsets * weights, directions[-1])
+    return _moved(guide, held_out.gap(guide.logits, [directions[0], directions[-1]]), length)
 
 
 def _scale_by_evidence(guide: TableGuide) -> float:
@@ -108,27 +116,35 @@ def _scale_by_evidence(guide: TableGuide) -> float:
     This is MacKay's update: the precision is the number of well-determined coordinates over the
     squared length of the vectors.
     """
-    precision = float(guide.prior_precision(0)[0])
     determined = length = 0.0
     for side in guide.sides:
-        information = torch.outer(
-            guide.information(side), guide.curvature(side, expected=False).values
-        )
-        determined += float((information / (information + precision)).sum())
-        length += dot(guide.means[side], guide.means[side])
-    return _moved(precision, determined, length)
+        offsets, precisions = _offsets(guide, side), guide.prior_precision(side)[:, None]
+        curvature = guide.curvature(side, expected=False).values
+        information = torch.outer(guide.information(side), curvature)
+        determined += float((information / (information + precisions) * (offsets != 0)).sum())
+        length += dot(offsets * precisions, offsets)
+    return _moved(guide, determined, length)
 
 
-def _moved(precision: float, numerator: float, denominator: float) -> float:
-    """The scale for a precision that moves toward the ratio, within bounds."""
-    wanted = numerator / denominator if denominator > 0 and math.isfinite(numerator) else precision
-    wanted = np.clip(wanted, precision / _LARGEST_MOVE, precision * _LARGEST_MOVE)
-    return float(np.clip(wanted, *_PRECISIONS) ** -0.5)
+def _offsets(guide: TableGuide, side: int) -> Tensor:
+    """The vectors less the prior's centers, where the scale has a say."""
+    means, prior = guide.logits.raw[side], guide.model.prior
+    if not isinstance(prior, RowPrior):
+        return means
+    beliefs = prior.sides[side]
+    return (means - beliefs.centers) * (beliefs.scaled[:, None] & ~beliefs.pinned)
 
 
-def _direction(guide: TableGuide, side: int, precision: float) -> Tensor:
+def _moved(guide: TableGuide, numerator: float, denominator: float) -> float:
+    """The scale for a precision that is multiplied by the ratio, within bounds."""
+    ratio = numerator / denominator if denominator > 0 and math.isfinite(numerator) else 1.0
+    ratio = np.clip(ratio, 1 / _LARGEST_MOVE, _LARGEST_MOVE)
+    return float(np.clip(ratio * getattr(guide.model.prior, "precision", 1), *_PRECISIONS) ** -0.5)
+
+
+def _direction(guide: TableGuide, side: int, offsets: Tensor) -> Tensor:
     _, axes, values = guide.curvature(side)
-    means = guide.means[side]
-    precisions = torch.outer(guide.information(side), values, out=fresh_like(means)).add_(precision)
-    turned = torch.mm(means, axes, out=fresh_like(means)).div_(precisions)
+    precisions = torch.outer(guide.information(side), values, out=fresh_like(offsets))
+    precisions += guide.prior_precision(side)[:, None]
+    turned = torch.mm(offsets, axes, out=fresh_like(offsets)).div_(precisions)
     return torch.mm(turned, axes.T, out=precisions)

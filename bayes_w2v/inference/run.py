@@ -18,15 +18,19 @@ from bayes_w2v.inference.options import Options
 from bayes_w2v.inference.prior_scale import ScaleSearch
 from bayes_w2v.inference.start import starting_tables
 from bayes_w2v.isolation import torch_threads
+from bayes_w2v.kernels.logits import Tables
 from bayes_w2v.models.energies import Dot
-from bayes_w2v.models.model import Model
-from bayes_w2v.models.priors import STARTING_SCALE
+from bayes_w2v.models.informed_priors import Pretrained, RowPrior
+from bayes_w2v.models.model import BIAS_SCALE, Model, pinned
+from bayes_w2v.models.priors import STARTING_SCALE, bound
 from bayes_w2v.models.sampled import Sampled
 from bayes_w2v.models.sampled_counts import FEWEST_STEPS, SampledCounts
 
 _MOST_REFIT_STEPS, _MOST_STEPS = 80, 300
 _FEWEST_PASSES = 2
 _WARM_UP_SHARE = 0.7
+_ADAPTING_PACE = 0.3
+_SHARED_WEIGHTS_PACE = 0.25
 _NUMBERS_PER_THREAD = 4_000_000
 
 
@@ -67,6 +71,11 @@ class Run:
         self.options = options
         model = replace(model, energy=copy.deepcopy(model.energy))  # its weights are learned
         self.counts = model.sampled(data, options.columns, np.random.default_rng(options.seed))
+        # Adapting vectors have little way to go, and large steps would only shake them.
+        self._pace = self.counts.pace * (
+            _ADAPTING_PACE if isinstance(model.prior, Pretrained) else 1
+        )
+        model = replace(model, prior=bound(model.prior, self.counts.names, model.dim))
         usual = min(self.counts.usual_steps, _MOST_REFIT_STEPS if options.is_refit else _MOST_STEPS)
         usual = max(usual, math.ceil(_FEWEST_PASSES * self.counts.batches))
         self.steps = options.steps or usual
@@ -79,7 +88,8 @@ class Run:
         self.guide = TableGuide(search.model, self.counts, start)
         self._loss = ElboInParts(max_plate_nesting=1)
         self._adam = FusedAdam()
-        self._adam.slowed = {weights for weights in model.energy.parameters() if weights.ndim}
+        self._adam.paces = {w: _SHARED_WEIGHTS_PACE for w in model.energy.parameters() if w.ndim}
+        self._adam.paces |= self.guide.paces
         self._warm_up(search)
 
     @property
@@ -114,7 +124,16 @@ class Run:
         would predict too few rare contexts."""
         if isinstance(self.counts, SampledCounts):
             self.counts.set_effort(self.options.columns, haste=0.0)
-            match_totals(self.model, self.counts, self.guide.logits, max(self.steps // 10, 2))
+            self._match_totals(self.counts, max(self.steps // 10, 2))
+
+    def pinned_tables(self) -> Tables:
+        """The means, with the coordinates that the prior holds fixed exactly in place."""
+        return pinned(self.model, self.guide.logits.raw)
+
+    def _match_totals(self, counts: SampledCounts, passes: int) -> None:
+        sides = [side for side in (0, 1) if self.model.has_bias[side]]
+        centers = {side: self.model.offset_center(side, counts) for side in sides}
+        match_totals(counts, self.guide.logits, centers, BIAS_SCALE, passes)
 
     def _warm_up(self, search: ScaleSearch) -> None:
         counts = self.counts
@@ -124,8 +143,9 @@ class Run:
             with torch.no_grad():
                 counts.log_prob(self.guide.logits)
             counts.renormalize()
-            if not (counts.family.is_normalized and self.model.energy == Dot()):
-                match_totals(self.model, counts, self.guide.logits, 2)
+            is_plain = self.model.energy == Dot() and not isinstance(self.model.prior, RowPrior)
+            if not (counts.family.is_normalized and is_plain):
+                self._match_totals(counts, 2)
         self._adam.remember(_memory(self.warm_up_steps / _WARM_UP_SHARE), counts.batches)
         for step in range(self.warm_up_steps):
             self._step(1.0, search.observed)
@@ -134,7 +154,7 @@ class Run:
 
     def _step(self, share: float, observed: Sampled | None = None) -> dict[str, float]:
         counts = observed or self.counts
-        self._adam.rate = self.options.learning_rate * counts.pace * share
+        self._adam.rate = self.options.learning_rate * self._pace * share
         counts.set_effort(self.options.columns, haste=share)
         # torch's threads spin for a while after each operation, on cores that the kernel needs.
         threads = 1 + sum(counts.shape) * self.model.dim // _NUMBERS_PER_THREAD

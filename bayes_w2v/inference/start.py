@@ -12,7 +12,8 @@ from bayes_w2v.data.observations import Observations
 from bayes_w2v.kernels.logits import Tables
 from bayes_w2v.kernels.tiles import Tiles
 from bayes_w2v.models.energies import Positive, is_tied
-from bayes_w2v.models.model import Model
+from bayes_w2v.models.informed_priors import Pretrained, RowPrior
+from bayes_w2v.models.model import Model, pinned
 from bayes_w2v.models.sampled import Sampled
 from bayes_w2v.models.sampled_counts import SampledCounts
 from bayes_w2v.results.fit import Fit
@@ -28,7 +29,7 @@ def starting_tables(model: Model, data: Any, counts: Sampled, init: Fit | None) 
     """An earlier fit's values for the words that it knows, else the spectral start."""
     biases = [model.offset_center(side, counts).float() for side in (0, 1)]
     if init is None:
-        return Tables(*_fresh_vectors(model, data, counts), *biases)
+        return pinned(model, Tables(*_informed_vectors(model, data, counts), *biases))
     if init.dim != model.dim:
         raise ValueError(f"init has {init.dim} dimensions, and the model has {model.dim}")
     vectors = [0.01 * torch.randn(size, model.dim, dtype=torch.float32) for size in counts.shape]
@@ -42,7 +43,22 @@ def starting_tables(model: Model, data: Any, counts: Sampled, init: Fit | None) 
             and init.parameters.family == model.family_name
         ):
             biases[side].numpy()[known] = earlier.bias[places[known]]
-    return Tables(*vectors, *biases)
+    return pinned(model, Tables(*vectors, *biases))
+
+
+def _informed_vectors(model: Model, data: Any, counts: Sampled) -> list[Tensor]:
+    prior = model.prior
+    if not isinstance(prior, RowPrior):
+        return _fresh_vectors(model, data, counts)
+    if isinstance(prior.source, Pretrained):
+        return [side.centers + 0.01 * torch.randn_like(side.centers) for side in prior.sides]
+    # Turn the start so that its first dimension already runs between the anchors.
+    words, contexts = _fresh_vectors(model, data, counts)
+    signs = prior.sides[0].centers[:, 0]
+    axis = words[signs > 0].mean(dim=0) - words[signs < 0].mean(dim=0)
+    turn = torch.linalg.qr(axis[:, None], mode="complete").Q
+    turn *= torch.sign(axis @ turn[:, 0])
+    return [words @ turn, contexts @ turn]
 
 
 def _fresh_vectors(model: Model, data: Any, counts: Sampled) -> list[Tensor]:

@@ -12,7 +12,8 @@ from torch import Tensor
 from bayes_w2v.checks import check_integer
 from bayes_w2v.kernels.logits import Logits, Tables
 from bayes_w2v.models.energies import Dot, as_module, is_tied
-from bayes_w2v.models.priors import Normal, Prior
+from bayes_w2v.models.informed_priors import RowPrior
+from bayes_w2v.models.priors import Normal, Prior, bound
 from bayes_w2v.models.sampled import Sampled
 
 BIAS_SCALE = 3.0
@@ -41,8 +42,11 @@ class Model:
     def __call__(self, data: Any, observed: bool = True) -> Any:
         """Run the model. With ``observed=False`` it draws data of the same size."""
         words, contexts = plates(data)
-        u = self.prior("word_vectors", words, self.dim)
-        v = u if is_tied(self.energy) else self.prior("context_vectors", contexts, self.dim)
+        prior = bound(
+            self.prior, getattr(data, "names", None) or (data.words, data.contexts), self.dim
+        )
+        u = prior("word_vectors", words, self.dim)
+        v = u if is_tied(self.energy) else prior("context_vectors", contexts, self.dim)
         a, b = (self._offset(side, plate, data) for side, plate in enumerate((words, contexts)))
         for name, weights in self.energy.named_parameters():
             u, v = u.to(weights.dtype), v.to(weights.dtype)  # NUTS moves to float64 by itself
@@ -67,6 +71,10 @@ class Model:
     def observe(self, logits: Logits, data: Any, observed: bool) -> Any:
         raise NotImplementedError
 
+    def point_sites(self) -> dict[str, tuple[Tensor, float]]:
+        """Further sites that ``observe`` samples: a start for each, and a factor on its steps."""
+        return {}
+
     def checked(self, data: Any) -> Any:
         """What was given to ``fit``, as this model's kind of data."""
         raise NotImplementedError
@@ -85,6 +93,16 @@ class Model:
             return center
         with plate:
             return pyro.sample(BIAS_SITES[side], dist.Normal(center, BIAS_SCALE))
+
+
+def pinned(model: Model, tables: Tables) -> Tables:
+    """The tables as the likelihood sees them: a prior may hold some coordinates fixed."""
+    if not isinstance(model.prior, RowPrior):
+        return tables
+    left = model.prior.pin(0, tables.left)
+    return tables._replace(
+        left=left, right=left if is_tied(model.energy) else model.prior.pin(1, tables.right)
+    )
 
 
 def plates(data: Any) -> tuple[Any, Any]:

@@ -14,7 +14,7 @@ and returns it. Any function of that form serves; sites of its own need names th
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import pyro
 import torch
@@ -23,6 +23,10 @@ from torch import Tensor
 
 from bayes_w2v.checks import check_positive
 from bayes_w2v.kernels.logits import fresh_like
+from bayes_w2v.models.drift_priors import Hierarchical, RandomWalk
+from bayes_w2v.models.informed_priors import Anchors, Pretrained
+
+__all__ = ["Anchors", "Flat", "Hierarchical", "Normal", "Pretrained", "RandomWalk"]
 
 Prior = Callable[[str, Any, int], Tensor]
 
@@ -40,6 +44,8 @@ class Normal:
     """
 
     scale: float | None = None
+    chooses_scale: ClassVar[bool] = True
+    starting_scale: ClassVar[float] = STARTING_SCALE
 
     def __post_init__(self) -> None:
         if self.scale is not None:
@@ -51,7 +57,7 @@ class Normal:
 
     def __call__(self, name: str, plate: Any, dim: int) -> Tensor:
         with plate:
-            return pyro.sample(name, _SphericalNormal(self.scale or STARTING_SCALE, dim))
+            return pyro.sample(name, SphericalNormal(self.scale or STARTING_SCALE, dim))
 
 
 @dataclass(frozen=True)
@@ -69,10 +75,20 @@ class Flat:
     def __call__(self, name: str, plate: Any, dim: int) -> Tensor:
         # Masked rather than improper, so that autoguides can draw a starting point.
         with plate:
-            return pyro.sample(name, _SphericalNormal(STARTING_SCALE, dim).mask(False))
+            return pyro.sample(name, SphericalNormal(STARTING_SCALE, dim).mask(False))
 
 
-class _SphericalNormal(TorchDistribution):
+def wants_scale(prior: Any) -> bool:
+    """Whether ``fit`` has to choose this prior's ``scale``."""
+    return getattr(prior, "chooses_scale", False) and prior.scale is None
+
+
+def bound(prior: Any, names: tuple[list[str], list[str]], dim: int) -> Any:
+    """A prior that speaks of particular words, laid out for this vocabulary; any other as it is."""
+    return prior.bind(names, dim) if hasattr(prior, "bind") else prior
+
+
+class SphericalNormal(TorchDistribution):
     """``Normal(0, scale).to_event(1)``, whose density makes no temporary as large as the table."""
 
     arg_constraints: dict[str, Any] = {}  # noqa: RUF012
@@ -83,8 +99,8 @@ class _SphericalNormal(TorchDistribution):
         self.scale = scale
         super().__init__(torch.Size(batch_shape), torch.Size([dim]), validate_args=False)
 
-    def expand(self, batch_shape: Any, _instance: Any = None) -> "_SphericalNormal":
-        return _SphericalNormal(self.scale, self.event_shape[0], batch_shape)
+    def expand(self, batch_shape: Any, _instance: Any = None) -> "SphericalNormal":
+        return SphericalNormal(self.scale, self.event_shape[0], batch_shape)
 
     def rsample(self, sample_shape: Any = ()) -> Tensor:
         return torch.randn(self.shape(torch.Size(sample_shape))) * self.scale

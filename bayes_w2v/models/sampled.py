@@ -8,8 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bayes_w2v.kernels.curvature import Sample, frequency_sample
+from bayes_w2v.kernels.curvature import Sample, frequency_sample, moments
 from bayes_w2v.kernels.logits import Logits, Tables
+
+_ANCHORS = 4
 
 
 class Sampled:
@@ -41,7 +43,11 @@ class Sampled:
 
     def slope_moments(self, logits: Logits, side: int) -> tuple[Tensor, Tensor]:
         """The mean and the covariance of a typical logit's gradient in its vector on ``side``."""
-        raise NotImplementedError
+        rows, weights = self.typical_rows(1 - side)
+        anchors = logits.raw[side][evenly_by_weight(self.information[side], _ANCHORS)]
+        slopes = logits.slopes(side, anchors, logits.raw[1 - side][rows])
+        means, covariances = zip(*(moments(table, weights) for table in slopes), strict=True)
+        return torch.stack(means).mean(dim=0), torch.stack(covariances).mean(dim=0)
 
     def is_sound(self, logits: Logits) -> bool:
         """False if the fit predicts its own data clearly worse than blind guessing would."""
@@ -85,6 +91,10 @@ class Fused(torch.autograd.Function):
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         slopes, ctx.slopes = ctx.slopes, None
         return None, *(slope.mul_(float(upstream)) for slope in slopes)
+
+
+def evenly_by_weight(weights: np.ndarray, count: int) -> np.ndarray:
+    return np.searchsorted(np.cumsum(weights), (np.arange(count) + 0.5) / count * weights.sum())
 
 
 def in_blocks(function: Callable[[Any], Tensor], blocks: list[Any]) -> list[Tensor]:

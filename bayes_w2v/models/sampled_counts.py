@@ -9,12 +9,12 @@ from scipy.special import xlogy
 from torch import Tensor
 
 from bayes_w2v.data.counts import PairCounts
-from bayes_w2v.kernels.curvature import damped_totals, moments
+from bayes_w2v.kernels.curvature import damped_totals
 from bayes_w2v.kernels.logits import Logits, Tables
 from bayes_w2v.kernels.sampled import SampledCells
 from bayes_w2v.kernels.tiles import Tiles
 from bayes_w2v.models.families import Family
-from bayes_w2v.models.sampled import Fused, Sampled
+from bayes_w2v.models.sampled import Fused, Sampled, evenly_by_weight
 
 FEWEST_STEPS = 22
 _CELLS_AT_FEWEST_STEPS = 4e6
@@ -22,7 +22,6 @@ _LEAST_TOTAL = 1e-6
 _LEAST_HASTE = 0.4
 _LIGHTEST = 1.25
 _WITNESSES = 32
-_ANCHORS = 4
 
 
 class SampledCounts(Sampled):
@@ -34,11 +33,16 @@ class SampledCounts(Sampled):
     """
 
     def __init__(
-        self, counts: PairCounts, family: Family, columns: float, rng: np.random.Generator
+        self,
+        counts: PairCounts,
+        family: Family,
+        columns: float,
+        rng: np.random.Generator,
+        beside: "SampledCounts | None" = None,
     ) -> None:
         if not counts.matrix.data.any():
             raise ValueError("There are no pairs to fit: no two vocabulary words share a window")
-        self.tiles = Tiles(counts.matrix)
+        self.tiles: Tiles = Tiles(counts.matrix, beside.tiles if beside else None)
         self.kernel = SampledCells(self.tiles, family.spreads)
         self.family, self.columns, self.rng = family, columns, rng
         self.names = counts.words, counts.contexts
@@ -54,7 +58,7 @@ class SampledCounts(Sampled):
         # Small problems take more steps, which cost them little.
         cells = counts.matrix.nnz + self.shape[0] * min(self.shape[1], 256)
         self.usual_steps = int(FEWEST_STEPS * math.sqrt(max(_CELLS_AT_FEWEST_STEPS / cells, 1)))
-        rows = _evenly_by_weight(self.word_totals, _WITNESSES)
+        rows = evenly_by_weight(self.word_totals, _WITNESSES)
         self._witnesses = (
             rows,
             counts.matrix[rows].multiply(1 / self.word_totals[rows, None]).tocoo(),
@@ -103,13 +107,6 @@ class SampledCounts(Sampled):
                 damped_totals(logits, side, self.samples[1 - side], spreads) for side in (0, 1)
             ]
 
-    def slope_moments(self, logits: Logits, side: int) -> tuple[Tensor, Tensor]:
-        rows, weights = self.typical_rows(1 - side)
-        anchors = logits.raw[side][_evenly_by_weight(self.information[side], _ANCHORS)]
-        slopes = logits.slopes(side, anchors, logits.raw[1 - side][rows])
-        means, covariances = zip(*(moments(table, weights) for table in slopes), strict=True)
-        return torch.stack(means).mean(dim=0), torch.stack(covariances).mean(dim=0)
-
     def is_sound(self, logits: Logits) -> bool:
         # The steps' own estimates have heavy tails, so this scores some words' pairs exactly.
         rows, shares = self._witnesses
@@ -134,7 +131,3 @@ class SampledCounts(Sampled):
 
     def _pool(self, by_word: np.ndarray) -> np.ndarray:
         return by_word.sum(keepdims=True) if self.family.joint else by_word
-
-
-def _evenly_by_weight(weights: np.ndarray, count: int) -> np.ndarray:
-    return np.searchsorted(np.cumsum(weights), (np.arange(count) + 0.5) / count * weights.sum())

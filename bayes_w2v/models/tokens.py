@@ -75,8 +75,7 @@ class Tokens(Sampled):
 
     def slope_moments(self, logits: Logits, side: int) -> tuple[Tensor, Tensor]:
         if side == 1:
-            rows, weights = self.typical_rows(0)
-            return moments(logits.raw.left[rows], weights)
+            return super().slope_moments(logits, side)
         sums = torch.from_numpy(self._bags.sums(self._sample, logits.raw.right.numpy()))
         return moments(sums, torch.full([len(sums)], 1 / len(sums)))
 

@@ -20,6 +20,7 @@ class Estimate:
 
     A MAP fit has no uncertainty, so its ``sd``, ``low`` and ``high`` are NaN. ``p_positive``
     is the probability that the statistic is above zero, and is shown if it is ``signed``.
+    ``prior_only`` says that one of its words does not occur in the data, or in the slice.
 
     >>> Estimate(value=0.5, sd=0.06, low=0.4, high=0.6, level=0.9)
     0.5 (90% interval 0.4 to 0.6)
@@ -32,6 +33,7 @@ class Estimate:
     level: float
     p_positive: Any = np.nan
     signed: bool = False
+    prior_only: Any = False
 
     def __float__(self) -> float:
         return float(self.value)
@@ -41,14 +43,15 @@ class Estimate:
             np.array2string(np.asarray(x), formatter={"float": "{:.3g}".format}, threshold=8)
             for x in (self.value, self.low, self.high)
         )
+        note = "; rests on the prior alone" if np.any(self.prior_only) else ""
         if np.isnan(self.sd).all():
-            return f"{value} (no interval)"
+            return f"{value} (no interval{note})"
         sign = ""
         if self.signed and not np.ndim(self.value):
             chance = f"{self.p_positive:.3f}"
             sign = {"1.000": "over 0.999", "0.000": "under 0.001"}.get(chance, chance)
             sign = f"; positive with probability {sign}"
-        return f"{value} ({self.level * 100:g}% interval {low} to {high}{sign})"
+        return f"{value} ({self.level * 100:g}% interval {low} to {high}{sign}{note})"
 
     def to_frame(self) -> Table:
         """A row for each number.
@@ -56,8 +59,20 @@ class Estimate:
         >>> list(post.similarity("cat", ["dog", "rice"]).to_frame())
         ['value', 'sd', 'low', 'high']
         """
-        names = ["value", "sd", "low", "high", *["p_positive"] * self.signed]
-        return Table({name: np.ravel(getattr(self, name)) for name in names})
+        names = [
+            "value",
+            "sd",
+            "low",
+            "high",
+            *["p_positive"] * self.signed,
+            *["prior_only"] * bool(np.any(self.prior_only)),
+        ]
+        return Table(
+            {
+                name: np.broadcast_to(getattr(self, name), np.shape(self.value)).ravel()
+                for name in names
+            }
+        )
 
     def _repr_html_(self) -> str | None:
         return self.to_frame()._repr_html_() if np.ndim(self.value) else None

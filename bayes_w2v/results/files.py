@@ -20,6 +20,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
+from bayes_w2v.data.axes import Axis
 from bayes_w2v.data.window import Dependencies, Weighting, WholeSet, Window
 from bayes_w2v.models import energies
 from bayes_w2v.models.conditionals import Conditional
@@ -27,6 +28,7 @@ from bayes_w2v.results.calibration import Calibration
 from bayes_w2v.results.frame import Frame
 from bayes_w2v.results.parameters import Parameters, Side
 from bayes_w2v.results.posterior import DrawnPosterior, GaussianPosterior, SharedPosterior
+from bayes_w2v.results.slices import Slices
 
 if TYPE_CHECKING:
     from bayes_w2v.results.fit import Fit
@@ -44,6 +46,8 @@ _RULES: dict[type, str] = {Window: "window", WholeSet: "whole_set", Dependencies
 
 
 def write(fit: Fit, path: str | os.PathLike[str]) -> None:
+    fit, selected = fit.origin or (fit, None)
+    slices = getattr(fit, "sliced", None)
     rule, energy = fit.weighting and fit.weighting.window, fit.parameters.energy
     parts = {
         "words": fit.parameters.words,
@@ -53,12 +57,16 @@ def write(fit: Fit, path: str | os.PathLike[str]) -> None:
         "weighting": fit.weighting,
         _RULES.get(type(rule), ""): rule,
         "conditional": fit.conditional,
+        "slices": slices,
         "calibration": fit.calibration,
     }
     fields = {name: _own_fields(part) for name, part in parts.items() if part is not None}
+    if slices is not None:
+        fields["slices"]["axes"] = list(map(dataclasses.asdict, slices.axes))
     fields["prior_sites"] = fit.prior_sites
     fields["energy"] = {name: value.numpy() for name, value in energy.state_dict().items()}
     document: dict[str, Any] = {
+        "selected": selected and int(selected),
         "family": fit.parameters.family,
         "energy_name": energies.name_of(energy),
         "energy_is_built_in": type(energy) in energies.BUILT_IN.values(),
@@ -82,7 +90,7 @@ def write(fit: Fit, path: str | os.PathLike[str]) -> None:
 
 
 def read(path: str | os.PathLike[str], energy: Any) -> dict[str, Any]:
-    """The arguments of ``Fit``."""
+    """The arguments of ``Fit``, with any slices and the one that was selected."""
     arrays = _read_arrays(Path(path).expanduser())
     document = json.loads(arrays.pop("json").tobytes())
     document = _FORMAT_1_DEFAULTS | {"energy": {}} | document
@@ -107,7 +115,11 @@ def read(path: str | os.PathLike[str], energy: Any) -> dict[str, Any]:
     )
     drawn = build("drawn", DrawnPosterior, energy=parameters.energy)
     rule = next((build(part, kind) for kind, part in _RULES.items() if part in document), None)
+    if "slices" in document:
+        document["slices"]["axes"] = [Axis(**axis) for axis in document["slices"]["axes"]]
     return {
+        "sliced": build("slices", Slices),
+        "selected": document.get("selected"),
         "parameters": parameters,
         "frame": frame,
         "distribution": next(filter(None, gaussians), drawn),

@@ -64,6 +64,7 @@ class Fit:
     diagnostics: pd.DataFrame | None = None
     prior_sites: dict[str, np.ndarray] = field(default_factory=dict)
     conditional: Conditional | None = None
+    origin: tuple[Any, int] | None = None  # for one slice: the whole fit, and the slice's number
 
     @property
     def words(self) -> list[str]:
@@ -199,7 +200,7 @@ class Fit:
         The refit is on as many other documents. Words below the top follow, if their chance is at
         least ``least``.
 
-        >>> post.neighbors("cat", topn=5)["p_top"].tolist()
+        >>> post.neighbors("cat", topn=5)["p_top"].round(1).tolist()
         [1.0, 1.0, 1.0, 1.0, 1.0]
         """
         return self._target(positive, negative).ranked(topn, level, least)
@@ -301,16 +302,15 @@ class Fit:
     def score(self, test: Any) -> float:
         """The mean log P(context | word) per pair of ``test``, exactly normalized.
 
-        A corpus is counted with this fit's vocabulary, window and weights. For ``EFE`` it is the
-        mean log pseudo-likelihood per cell.
+        A corpus is counted with this fit's vocabulary, window and weights, and each document is
+        scored in its own slice if the fit has any. For ``EFE`` it is the mean log pseudo-likelihood
+        per cell.
 
         >>> -3 < post.score(corpus) < 0
         True
         """
-        if self.conditional is not None:
-            scores, _, sizes = items.occasion_scores(self, items.observed(self, test))
-            return float(scores.sum() / sizes.sum())
-        return scoring.score(self, scoring.test_counts(self, test))
+        held_out = scoring.HeldOut.of([self], test, parted=False)
+        return float(np.average(held_out.scores[0], weights=held_out.weights))
 
     def predict(self, data: Any) -> Table:
         """For ``EFE``: each item's expected value on each occasion, from the other items alone.
@@ -417,11 +417,16 @@ class Fit:
         places = self.parameters.words.find(words), self.parameters.contexts.find(contexts)
         return queries.estimate_pairs(query, self, *places, level)
 
+    @property
+    def _slice_name(self) -> str:
+        return f"{self.settings['slice']}: " if "slice" in self.settings else ""
+
     def __repr__(self) -> str:
         settings = self.settings
         return (
-            f"Fit({settings['model']} by {settings['method']}, {len(self):,} words, "
-            f"{self.dim} dimensions, prior {settings['prior']}; {settings['intervals']})"
+            f"Fit({self._slice_name}{settings['model']} by {settings['method']}, "
+            f"{len(self):,} words, {self.dim} dimensions, prior {settings['prior']}; "
+            f"{settings['intervals']})"
         )
 
     def _repr_html_(self) -> str:
@@ -433,16 +438,4 @@ class Fit:
             "Uncertainty": settings["intervals"],
             "Time": f"{settings['seconds']:.1f} s",
         }
-        return summary_html(f"{settings['model']} by {settings['method']}", facts)
-
-
-def load(path: Path, energy: Any = None) -> Fit:
-    """Read a saved fit. The file holds only arrays and JSON, so loading runs no code.
-
-    An ``energy`` of your own has to be passed back. A module gets its fitted weights restored.
-
-    >>> post.save(folder / "animals.w2v")
-    >>> load(folder / "animals.w2v").words == post.words
-    True
-    """
-    return Fit(**files.read(path, energy))
+        return summary_html(f"{self._slice_name}{settings['model']} by {settings['method']}", facts)

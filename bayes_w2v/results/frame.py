@@ -73,6 +73,15 @@ class Frame:
         maps = torch.stack([roots[1] @ qt.T, roots[0] @ p]) * scales
         return cls(torch.stack(centers).numpy(), maps.float().numpy())
 
+    @classmethod
+    def keeping_first(cls, parameters: Parameters) -> Frame:
+        """The first dimension as it is, and the canonical frame of the others."""
+        words, contexts = (replace(side, vectors=side.vectors[:, 1:]) for side in parameters.sides)
+        others = cls.canonical(replace(parameters, words=words, contexts=contexts))
+        frame = cls.identity(parameters.words.vectors.shape[1])
+        frame.centers[:, 1:], frame.maps[:, 1:, 1:] = others.centers, others.maps
+        return frame
+
     @property
     def rank(self) -> int:
         return int(self.maps[0].any(axis=0).sum())

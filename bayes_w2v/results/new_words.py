@@ -26,8 +26,10 @@ def with_word(
 ) -> Fit:
     if word in fit:
         raise ValueError(f"{word!r} is in the vocabulary already")
-    if fit.settings["model"] in ("CBOW", "EFE"):
-        raise ValueError("A new word needs a model of pair counts, such as SkipGram")
+    if fit.settings["model"] in ("CBOW", "EFE") or "slices" in fit.settings:
+        raise ValueError(
+            "A new word needs a model of pair counts, such as SkipGram, without slices"
+        )
     if isinstance(fit.distribution, DrawnPosterior):
         raise ValueError("A new word needs a fit by 'vi' with a built-in guide, 'laplace' or 'map'")
     corpus = _examples(
@@ -39,7 +41,9 @@ def with_word(
 
     parameters, distribution = fit.parameters, fit.distribution
     precision = (fit.settings["prior_scale"] or STARTING_SCALE) ** -2
-    if distribution is not None:
+    if fit.settings["prior"].startswith("Pretrained"):  # that scale is only for adapting
+        precision = STARTING_SCALE**-2
+    elif distribution is not None:
         precision = float(np.median(distribution.word_precisions))
     side = parameters.words
     # Only negative sampling has fixed offsets and spreads that follow a word's total.
@@ -107,4 +111,8 @@ def _mode(fit: Fit, counts: torch.Tensor, precision: float, offset: float | None
 
 
 def _appended(array: np.ndarray | None, row: Any) -> Any:
-    return None if array is None else np.concatenate([array, np.array([row], array.dtype)])
+    return (
+        None
+        if array is None
+        else np.concatenate([array, np.full((1, *array.shape[1:]), row, array.dtype)])
+    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from torch.nn.functional import normalize
@@ -161,6 +161,59 @@ class Plots:
         ax.set(xlabel="Energy", ylabel="Density")
         ax.set_ylim(0, 1.3 * ax.get_ylim()[1])
         legend(ax, loc="upper left")
+        return ax
+
+    def trajectory(
+        self, first: str, second: str, level: float = 0.9, ax: Axes | None = None
+    ) -> Axes:
+        """Two words' similarity over time with a band for each group, or a forest plot of groups.
+
+        A point's size grows with the rarer word's count, and it is hollow if that is zero.
+
+        >>> changing.plot.trajectory("cat", "dog").get_title()
+        '“cat” and “dog”'
+        """
+        fit: Any = self._fit
+        if not hasattr(fit, "sliced"):
+            raise ValueError("A trajectory needs a fit under priors.RandomWalk or Hierarchical")
+        table, time = fit.trajectory(first, second, level), fit.sliced.axes[0]
+        table["count"] = table[["count_first", "count_second"]].min(axis=1)
+        label = "Cosine" + (f", with {level:.0%} interval" if fit.distribution else "")
+        if time.name != "time":
+            names = [f"{group} ({count:,})" for group, count in table["count"].items()]
+            ax = forest(ax, names, table["similarity"], table["low"], table["high"])
+            ax.set(xlabel=label, ylabel="Group (occurrences)")
+        else:
+            ax, places = axes(ax), np.array(time.positions)
+            if time.kind == "date":
+                places = (places * 86400).astype("datetime64[s]")
+            elif time.kind == "name":
+                ax.set_xticks(places, time.labels, parse_math=False)
+            curves = table.groupby("group") if table.index.nlevels > 1 else [(None, table)]
+            for series, (group, rows) in enumerate(curves):
+                look = style(series)
+                ax.fill_between(
+                    places, rows["low"], rows["high"], color=look["color"], alpha=0.15, lw=0
+                )
+                ax.plot(places, rows["similarity"], color=look["color"], label=group)
+                sizes = 14 + 70 * np.sqrt(rows["count"] / max(table["count"].max(), 1))
+                fills = np.where(rows["prior_only"], "white", look["color"])
+                ax.scatter(
+                    places,
+                    rows["similarity"],
+                    sizes,
+                    fills,
+                    marker=look["marker"],
+                    edgecolors=look["color"],
+                    zorder=3,
+                )
+            ax.set(
+                ylabel=label,
+                xlabel=f"Time (points grow to {table['count'].max():,} occurrences; hollow: none)",
+            )
+            if table.index.nlevels > 1:
+                legend(ax)
+        ax.set_title(f"“{first}” and “{second}”", parse_math=False)
         return ax
 
     def history(self, ax: Axes | None = None) -> Axes:

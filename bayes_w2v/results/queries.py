@@ -37,7 +37,10 @@ def estimate_pairs(
         raise ValueError(f"The lists hold {len(first)} and {len(second)} words; they must pair up")
     first, second = np.broadcast_arrays(first, second)
     summaries = [found.summary(level) for found in _in_blocks(query, fit, first, second)]
-    return as_estimate(np.hstack([np.zeros((5, 0)), *summaries]), first.shape, level)
+    estimate = as_estimate(np.hstack([np.zeros((5, 0)), *summaries]), first.shape, level)
+    other = fit.parameters.sides[query is not similarity]
+    absent = (fit.parameters.words.totals[first] == 0) | (other.totals[second] == 0)
+    return replace(estimate, prior_only=absent if absent.ndim else bool(absent))
 
 
 def draws_of_pairs(query: PairQuery, fit: Fit, first: np.ndarray, second: np.ndarray) -> Draws:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -18,28 +19,44 @@ if TYPE_CHECKING:
     from bayes_w2v.results.fit import Fit
 
 _MOST_PARTS = 50
+_NO_PAIRS = "The data holds no pair of words that the fit knows"
 
 
 def test_counts(fit: Fit, test: Data) -> sparse.csr_matrix:
     """``test`` in the fit's rows and columns, and under its weights where the text is known."""
     matrix = _matrix(fit, test)
-    _check_pairs(matrix)
+    if not matrix.data.any():
+        raise ValueError(_NO_PAIRS)
     return matrix
 
 
-def test_parts(fit: Fit, test: Data) -> sparse.csr_matrix:
+def _test_parts(fit: Fit, test: Data, most: int) -> sparse.csr_matrix:
     """The counts of independent parts of ``test``, side by side: (words, parts * contexts).
 
     A part is a cluster or a document, or a few of them if there are many. A bare matrix is one.
     """
-    corpus = corpus_of(test) if isinstance(test, Corpus | PairCounts) else None
-    if corpus is None:
-        return test_counts(fit, test)
+    corpus = corpus_of(test)
+    if corpus is None or most == 1:
+        return _matrix(fit, test)
     corpus = _reweighted(fit, corpus)
-    parts = [_matrix(fit, corpus.with_text(text)) for text in corpus.text.parts(_MOST_PARTS)]
-    matrix = sparse.hstack(parts, "csr")
-    _check_pairs(matrix)
-    return matrix
+    return sparse.hstack(
+        [_matrix(fit, corpus.with_text(text)) for text in corpus.text.parts(most)], "csr"
+    )
+
+
+def _by_slice(fits: list[Any], test: Data) -> Iterator[tuple[list[Fit], Data, int]]:
+    """Documents that share their slice under every fit, with the fits there, and how many such."""
+    sliced = [k for k, fit in enumerate(fits) if hasattr(fit, "sliced")]
+    corpus = corpus_of(test)
+    if not sliced or corpus is None:
+        yield fits, test, 1
+        return
+    numbers = np.column_stack([corpus.slice_ids(fits[k].sliced.axes) for k in sliced])
+    kinds, members = np.unique(numbers, axis=0, return_inverse=True)
+    for kind, row in enumerate(kinds):
+        found = dict(zip(sliced, row, strict=True))
+        there = [fit.at_number(found[k]) if k in found else fit for k, fit in enumerate(fits)]
+        yield there, corpus.with_text(corpus.text.select(members.ravel() == kind)), len(kinds)
 
 
 def log_probabilities(fit: Fit, counts: sparse.csr_matrix) -> np.ndarray:
@@ -59,10 +76,6 @@ def frequency_log_probabilities(fit: Fit, counts: sparse.csr_matrix) -> np.ndarr
     return shares[counts.indices % len(shares)]
 
 
-def score(fit: Fit, counts: sparse.csr_matrix) -> float:
-    return float(np.average(log_probabilities(fit, counts), weights=counts.data))
-
-
 class HeldOut(NamedTuple):
     """Scores of the same pieces of held-out data, with each piece's weight and independent part."""
 
@@ -72,19 +85,34 @@ class HeldOut(NamedTuple):
     owners: np.ndarray
 
     @classmethod
-    def of(cls, fits: list[Fit], test: Any) -> HeldOut:
+    def of(cls, fits: list[Fit], test: Any, *, parted: bool = True) -> HeldOut:
         first = fits[0]
         if first.conditional is None:
-            parts = test_parts(first, test)
-            scores = [log_probabilities(fit, parts) for fit in fits]
-            owners = parts.indices // len(first.contexts)
-            return cls(scores, frequency_log_probabilities(first, parts), parts.data, owners)
+            return cls._of_pairs(fits, test, _MOST_PARTS if parted else 1)
         data = items.observed(first, test)
         sums, (baseline, *_), (sizes, *_) = zip(
             *(items.occasion_scores(f, data) for f in fits), strict=True
         )
         each = 1 / np.maximum(sizes, 1e-9)
         return cls([own * each for own in sums], baseline * each, sizes, data.units)
+
+    @classmethod
+    def _of_pairs(cls, fits: list[Fit], test: Data, most: int) -> HeldOut:
+        pieces = []
+        for piece, (there, data, count) in enumerate(_by_slice(fits, test)):
+            # A slice with one document is one part; only a whole test set is cut into passages.
+            alone = count > 1 and corpus_of(data).text.n_units == 1  # type: ignore[union-attr]
+            parts = _test_parts(fits[0], data, 1 if alone else -(-most // count))
+            if parts.nnz:
+                owners = piece * most + parts.indices // len(fits[0].contexts)
+                scores = (log_probabilities(fit, parts) for fit in there)
+                pieces.append(
+                    (frequency_log_probabilities(fits[0], parts), parts.data, owners, *scores)
+                )
+        if not pieces:
+            raise ValueError(_NO_PAIRS)
+        baseline, weights, owners, *each = map(np.concatenate, zip(*pieces, strict=True))
+        return cls(each, baseline, weights, owners)
 
     def mean_and_error(self, values: np.ndarray) -> tuple[float, float]:
         """The standard error is across parts or, if there is only one, across pairs."""
@@ -123,8 +151,3 @@ def _matrix(fit: Fit, test: Data) -> sparse.csr_matrix:
     known = (rows >= 0) & (columns >= 0)
     shape = len(fit.words), len(fit.contexts)
     return sparse.csr_matrix((cells.data[known], (rows[known], columns[known])), shape)
-
-
-def _check_pairs(matrix: sparse.csr_matrix) -> None:
-    if not matrix.data.any():
-        raise ValueError("The data holds no pair of words that the fit knows")

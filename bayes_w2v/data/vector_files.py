@@ -1,0 +1,90 @@
+"""Vectors in the formats of word2vec, GloVe and the Embedding Projector."""
+
+from collections.abc import Iterator
+from itertools import chain
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bayes_w2v.data.sources import opened, read_lines
+from bayes_w2v.display import Table
+
+Rows = Iterator[tuple[str, np.ndarray]]
+
+
+def read_vectors(
+    path: str | PathLike[str], *, binary: bool | None = None, encoding: str = "utf-8-sig"
+) -> Table:
+    """A word2vec or GloVe file as a table with a row per word. It may be compressed.
+
+    ``binary`` defaults to whether the name holds ``.bin``. Of a repeated word the first row counts.
+
+    >>> _ = (folder / "glove.txt").write_text("cat 1 0\\ndog 0.5 2\\n")
+    >>> read_vectors(folder / "glove.txt").loc["dog"].tolist()
+    [0.5, 2.0]
+    """
+    path = Path(path).expanduser()
+    rows = list(
+        _binary_rows(path, encoding) if _is_binary(path, binary) else _text_rows(path, encoding)
+    )
+    if not rows:
+        raise ValueError(f"{path} holds no vectors")
+    words, vectors = zip(*rows, strict=True)
+    table = Table(np.stack(vectors), pd.Index(words, name="word"))
+    if len(broken := np.flatnonzero(~np.isfinite(table.to_numpy()).all(axis=1))):
+        raise ValueError(f"{path}, row {broken[0] + 1}: a number is not finite")
+    return table[~table.index.duplicated()]
+
+
+def _is_binary(path: Path, binary: bool | None) -> bool:
+    return ".bin" in map(str.lower, path.suffixes) if binary is None else binary
+
+
+def _header(line: str) -> tuple[int, int] | None:
+    fields = line.split()
+    if len(fields) == 2 and all(map(str.isdecimal, fields)):
+        return int(fields[0]), int(fields[1])
+    return None
+
+
+def _text_rows(path: Path, encoding: str) -> Rows:
+    lines = (line.rstrip("\n ") for line in read_lines(path, encoding) if line.strip(" \n"))
+    first = next(lines, "")
+    header = _header(first)
+    dim = header[1] if header else first.count(" ")
+    count = 0
+    for count, line in enumerate(lines if header else chain([first], lines), 1):
+        word, *numbers = line.split(" ")
+        try:
+            if len(numbers) != dim or not dim:
+                raise ValueError(f"found {len(numbers)}")
+            yield word, np.array(numbers, np.float32)
+        except ValueError as error:
+            raise ValueError(
+                f"{path}, row {count}: expected a word and {dim or 'some'} numbers, between single "
+                f"spaces ({error!s:.80}). For a binary file, pass binary=True."
+            ) from None
+    if header and count != header[0]:
+        raise ValueError(f"{path} ends at row {count:,}, but its header promises {header[0]:,}")
+
+
+def _binary_rows(path: Path, encoding: str) -> Rows:
+    with opened(path, "rb") as file:
+        header, content = _header(file.readline(100).decode("latin-1")), file.read()
+    if header is None:
+        raise ValueError(f"{path} does not start with its numbers of words and dimensions")
+    (count, dim), at = header, 0
+    for row in range(1, count + 1):
+        space = content.find(b" ", at)
+        if space < 0 or space + 1 + 4 * dim > len(content):
+            raise ValueError(f"{path} is cut off in row {row:,} of the {count:,} in its header")
+        try:
+            word = content[at:space].lstrip(b"\n").decode(encoding)
+        except UnicodeError:
+            raise ValueError(f"{path}, row {row:,}: the word is not {encoding} text") from None
+        yield word, np.frombuffer(content, "<f4", dim, space + 1)
+        at = space + 1 + 4 * dim
+    if content[at:].strip():
+        raise ValueError(f"{path} goes on after row {count:,}, where its header says it ends")
