@@ -4,7 +4,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: demo test notebooks test-latest lint
+.PHONY: demo test notebooks test-latest test-install lint
 
 demo: .venv/installed
 	$(BIN)/bayes-w2v demo
@@ -18,6 +18,10 @@ notebooks: .venv/installed
 # The newest Python, torch and ArviZ (1.x needs Python 3.12). conda-forge has torch without CUDA.
 test-latest: .venv-latest/installed
 	.venv-latest/bin/pytest -q tests/test_arviz.py tests/test_files.py tests/test_results.py
+
+test-install: .venv/installed .venv-latest/installed
+	$(BIN)/pytest -q -m install
+	.venv-latest/bin/pytest -q -m install tests/test_install.py
 
 .venv-latest/installed: pyproject.toml
 	micromamba create --quiet --yes --prefix ./.venv-latest -c conda-forge python=3.13 pytorch-cpu pip

@@ -2,24 +2,43 @@
 
 import argparse
 import os
+import re
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 import bayes_w2v as bw
 
+_MODELS = {
+    "skipgram": "SkipGram",
+    "boltzmann": "Boltzmann",
+    "negative-sampling": "NegativeSampling",
+    "poisson": "Poisson",
+    "negative-binomial": "NegativeBinomial",
+    "cbow": "CBOW",
+}
+_OPTIONS = "text|cluster|time|groups|bins|document|encoding|min_count|min_documents|checkpoint"
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(arguments)
     try:
-        args.run(args)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _say(message)
+            args.run(args)
     except KeyboardInterrupt:
         return 130
-    except (ValueError, LookupError, OSError, bw.DivergenceError) as error:
-        message = error.args[0] if isinstance(error, KeyError) else error
-        print(f"bayes-w2v: {message}", file=sys.stderr)
+    except (ValueError, TypeError, LookupError, OSError, MemoryError, bw.DivergenceError) as error:
+        _say(error.args[0] if isinstance(error, KeyError) else error)
         return 1
     return 0
+
+
+def _say(message: object) -> None:
+    """With Python's ``name=`` spelled as this command's ``--name``."""
+    flags = re.sub(rf"\b({_OPTIONS})=", lambda m: f"--{m[1].replace('_', '-')}=", str(message))
+    print(f"bayes-w2v: {flags}", file=sys.stderr)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -31,12 +50,12 @@ def _parser() -> argparse.ArgumentParser:
     demo.add_argument("--figure", type=Path, default=Path("demo.png"), help="default: demo.png")
     demo.set_defaults(run=_demo)
 
-    fit = commands.add_parser("fit", help="fit a text file or a folder, and save the fit")
-    fit.add_argument("source", type=Path, help="a text file or a folder of them")
+    fit = commands.add_parser("fit", help="fit text, and save the fit")
+    fit.add_argument("source", type=Path, help="a text or table file, a folder, or a quoted glob")
     fit.add_argument("output", type=Path, help="the file to save the fit in")
     fit.add_argument("--overwrite", action="store_true", help="replace an existing output")
     fit.add_argument("--method", choices=["vi", "map", "laplace", "bootstrap"], default="vi")
-    fit.add_argument("--model", choices=["skipgram", "boltzmann"], default="skipgram")
+    fit.add_argument("--model", choices=list(_MODELS), default="skipgram")
     fit.add_argument("--dim", type=int, default=100, help="default: 100")
     fit.add_argument("--window", type=int, default=5, help="default: 5")
     fit.add_argument("--min-count", type=int, default=5, help="default: 5")
@@ -47,6 +66,15 @@ def _parser() -> argparse.ArgumentParser:
         help="what pairs never cross; default: a line of a file, a file of a folder",
     )
     fit.add_argument("--encoding", help="needed only beyond UTF-8, UTF-16 and Windows-1252")
+    fit.add_argument("--text", metavar="COLUMN", help="of CSV, TSV, JSON Lines or Parquet")
+    fit.add_argument("--cluster", metavar="COLUMN", help="the independent unit, such as a speaker")
+    fit.add_argument("--time", metavar="COLUMN", help="let vectors drift over this")
+    fit.add_argument("--bins", help="of time: a number, or a period such as Y")
+    fit.add_argument("--groups", metavar="COLUMN", help="let vectors vary by this")
+    fit.add_argument("--keep-case", action="store_true", help="do not lower-case")
+    fit.add_argument("--stop-words", type=Path, metavar="FILE", help="words to drop")
+    fit.add_argument("--min-documents", type=int, default=1, help="default: 1")
+    fit.add_argument("--checkpoint", type=Path, metavar="FOLDER", help="to resume a killed fit")
     fit.add_argument("--prior-scale", type=float, help="default: chosen from the data")
     fit.add_argument("--steps", type=int, help="default: by the size of the data")
     fit.add_argument("--seed", type=int, default=0)
@@ -66,7 +94,22 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--pairs", nargs="+", type=Path, default=[], help="word, word, rating")
     evaluate.add_argument("--analogies", nargs="+", type=Path, default=[], help="four words a line")
     evaluate.add_argument("--text", type=Path, help="held-out text, for log P(c | w) per pair")
+    evaluate.add_argument("--column", help="of the text, if it is a table")
+    evaluate.add_argument("--encoding", help="of the text")
     evaluate.set_defaults(run=_evaluate)
+
+    drift = commands.add_parser("drift", help="the words that changed most, in a fit with slices")
+    drift.add_argument("fit", type=Path, help="a fit made with --time or --groups")
+    drift.add_argument("--across", choices=["time", "groups"])
+    drift.add_argument("--topn", type=int, default=20, help="default: 20")
+    drift.set_defaults(run=_drift)
+
+    export = commands.add_parser("export", help="write a fit's vectors for other tools")
+    export.add_argument("fit", type=Path, help="a saved fit")
+    export.add_argument("output", type=Path, help="word2vec text, or binary if named .bin")
+    export.add_argument("--projector", action="store_true", help="a folder of TSV instead")
+    export.add_argument("--overwrite", action="store_true", help="replace an existing output")
+    export.set_defaults(run=_export)
     return parser
 
 
@@ -94,13 +137,14 @@ def _demo(args: argparse.Namespace) -> None:
 
 
 def _fit(args: argparse.Namespace) -> None:
-    _check_writable(args.output)
-    if args.output.exists() and not args.overwrite:
-        raise FileExistsError(f"{args.output} exists. Pass --overwrite to replace it.")
-    if args.output.resolve() == args.source.resolve():
-        raise ValueError("The output would replace the text itself")
-    kind = bw.SkipGram if args.model == "skipgram" else bw.Boltzmann
-    model = kind(args.dim, prior=bw.priors.Normal(args.prior_scale))
+    _check_output(args, args.source)
+    from bayes_w2v.data.files import read_lines
+
+    shared = bw.priors.Normal(args.prior_scale)
+    asked = (bw.priors.RandomWalk, args.time), (bw.priors.Hierarchical, args.groups)
+    varying = [kind(shared=shared) for kind, column in asked if column]
+    prior = sum(varying[1:], varying[0]) if varying else shared
+    model = getattr(bw, _MODELS[args.model])(args.dim, prior=prior)
     corpus = bw.Corpus(
         args.source,
         min_count=args.min_count,
@@ -108,11 +152,31 @@ def _fit(args: argparse.Namespace) -> None:
         subsample=args.subsample,
         document=args.document,
         encoding=args.encoding,
+        text=args.text,
+        cluster=args.cluster,
+        time=args.time,
+        bins=int(args.bins) if args.bins and args.bins.isdecimal() else args.bins,
+        groups=args.groups,
+        lowercase=not args.keep_case,
+        stop_words=" ".join(read_lines(args.stop_words)).replace(",", " ").split()
+        if args.stop_words
+        else (),
+        min_documents=args.min_documents,
     )
     print(corpus, flush=True)
     fit = bw.fit(
-        model, corpus, args.method, seed=args.seed, steps=args.steps, progress=not args.quiet
+        model,
+        corpus,
+        args.method,
+        seed=args.seed,
+        steps=args.steps,
+        progress=not args.quiet,
+        checkpoint=args.checkpoint,
     )
+    if fit.settings.get("unfinished"):  # it must not take the place of a finished fit
+        fit.save(draft := args.output.with_name(f"{args.output.name}.unfinished"))
+        print(f"Saved {draft}")
+        raise KeyboardInterrupt
     fit.save(args.output)
     print(fit, f"Saved {args.output}", sep="\n")
 
@@ -136,8 +200,39 @@ def _evaluate(args: argparse.Namespace) -> None:
             print(f"{path.name}: {name} {score:.3f} ({used:,.0f} used, {skipped:,.0f} skipped)")
     if args.text:
         unit = fit.settings.get("document")
-        test = bw.Corpus(args.text, min_count=1, document=unit if unit == "paragraph" else None)
+        test = bw.Corpus(
+            args.text,
+            min_count=1,
+            document=unit if unit == "paragraph" else None,
+            text=args.column,
+            lowercase=fit.settings.get("lowercase", True),
+            encoding=args.encoding,
+        )
         print(f"{args.text.name}: log P(c | w) {fit.score(test):.3f} per pair")
+
+
+def _drift(args: argparse.Namespace) -> None:
+    fit = bw.load(args.fit)
+    if not isinstance(fit, bw.SlicedFit):
+        raise ValueError(f"{args.fit} has no slices. Fit it with --time or --groups.")
+    table = fit.drift(args.across).head(args.topn).dropna(axis=1, how="all")
+    print(table.round(3).to_string(na_rep=""))
+
+
+def _export(args: argparse.Namespace) -> None:
+    _check_output(args, args.fit, is_folder=args.projector)
+    fit = bw.load(args.fit)
+    (fit.save_projector if args.projector else fit.save_word2vec)(args.output)
+    print(f"Saved {args.output}")
+
+
+def _check_output(args: argparse.Namespace, source: Path, *, is_folder: bool = False) -> None:
+    if not (is_folder and args.output.is_dir()):
+        _check_writable(args.output)
+    if args.output.exists() and not args.overwrite:
+        raise FileExistsError(f"{args.output} exists. Pass --overwrite to replace it.")
+    if args.output.resolve() == source.resolve():
+        raise ValueError(f"The output would replace {source} itself")
 
 
 def _check_writable(path: Path) -> None:

@@ -28,19 +28,23 @@ class Table(pd.DataFrame):
         return html and without_math(html)
 
     def to_csv(self, *args: Any, **options: Any) -> Any:
-        return self._for_spreadsheets().to_csv(*args, **options)
+        return self._guarded().to_csv(*args, **options)
 
     def to_excel(self, *args: Any, **options: Any) -> Any:
-        return self._for_spreadsheets().to_excel(*args, **options)
+        return self._guarded().to_excel(*args, **options)
 
     def to_latex(self, *args: Any, **options: Any) -> Any:
         return super().to_latex(*args, **{"escape": True} | options)
 
-    def _for_spreadsheets(self) -> pd.DataFrame:
-        return pd.DataFrame(self).map(_quoted).rename(index=_quoted, columns=_quoted)
+    def _guarded(self) -> pd.DataFrame:
+        return (
+            pd.DataFrame(self)
+            .map(for_spreadsheets)
+            .rename(index=for_spreadsheets, columns=for_spreadsheets)
+        )
 
 
-def _quoted(cell: Any) -> Any:
+def for_spreadsheets(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
 
 

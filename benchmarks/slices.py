@@ -100,7 +100,7 @@ def planted(args):
 
 
 def equal_shift(args):
-    """Both groups get the same shift: in the later half, half of a word's uses are its partner's."""
+    """Both groups get one shift: in the later half, half of a word's uses are its partner's."""
     source, rows = Addresses(), []
     model = bw.SkipGram(prior=bw.priors.RandomWalk() + bw.priors.Hierarchical())
     for seed in range(args.seed, args.seed + 2):

@@ -27,17 +27,43 @@ def test_fit_then_ask(folder, capsys):
     assert f"{fit.score(bw.Corpus('text.txt')):.3f} per pair" in printed
 
 
+def test_fit_a_table_over_time_then_export(folder, documents, capsys):
+    rows = [f"{1900 + k};{' '.join(words)}" for k, words in enumerate(documents)]
+    (folder / "table.csv").write_text("\n".join(["Year;Body", *rows]))
+    (folder / "stop.txt").write_text("Soup\nrice\n")
+    options = (
+        "--text=body --time=year --bins=3 --stop-words=stop.txt --method=map --dim=3 --steps=9"
+    )
+    assert main(["fit", "table.csv", "new.w2v", *options.split()]) == 0
+    assert main(["drift", "new.w2v"]) == main(["export", "new.w2v", "new.bin"]) == 0
+    fit = bw.load("new.w2v")
+    assert fit.slices["documents"].to_dict() == {1900: 100, 2000: 100, 2100: 100}
+    assert len(bw.read_vectors("new.bin")) == len(fit) == 16
+    assert "changed" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [
         ("fit text.txt post.w2v", "--overwrite"),
-        ("fit text.txt text.txt --overwrite", "the text itself"),
+        ("fit text.txt text.txt --overwrite", "text.txt itself"),
         ("fit text.txt nowhere/new.w2v", "folder is missing"),
         ("fit missing.txt new.w2v", "No such file"),
         ("fit text.txt new.w2v --dim=0", "dim must be"),
         ("fit text.txt new.w2v --encoding=klingon", "klingon"),
         ("similar post.w2v caat", "Did you mean 'cat'"),
         ("similar text.txt cat", "not a fit"),
+        ("fit pairs.csv new.w2v", "--text="),
+        ("fit pairs.csv new.w2v --text=body", "No column is 'body'"),
+        ("fit text.txt new.w2v --time=year", "must be a table"),
+        ("fit post.w2v new.w2v", "post.w2v"),
+        ("fit text.txt . --overwrite", "is a folder"),
+        ("fit text.txt new.w2v --dim=99999999", "GB is free"),
+        ("fit text.txt new.w2v --stop-words=none.txt", "none.txt"),
+        ("fit text.txt new.w2v --checkpoint=text.txt", "names a folder"),
+        ("export post.w2v text.txt", "--overwrite"),
+        ("drift post.w2v", "no slices"),
+        ("similar post.w2v cat --level=90", "between 0 and 1"),
         ("evaluate post.w2v", "Nothing to evaluate"),
     ],
 )

@@ -193,12 +193,9 @@ def test_errors_name_the_cause(make, error, message):
         make()
 
 
-def test_files_that_are_not_plain_text_are_refused(tmp_path):
-    (tmp_path / "table.csv").write_text("id,text\n1,a b\n")
-    with pytest.raises(ValueError, match="is a table"):
-        bw.Corpus(tmp_path / "table.csv")
+def test_another_encoding_has_to_be_named(tmp_path):
     russian = tmp_path / "russian.txt"
     russian.write_bytes(("привет мир как дела у тебя сегодня\n" * 5).encode("cp1251"))
-    with pytest.raises(ValueError, match="encoding="):
+    with pytest.raises(ValueError, match=r"russian.txt, line 1.*encoding="):
         bw.Corpus(russian)
     assert "привет" in bw.Corpus(russian, encoding="cp1251").words

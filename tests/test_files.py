@@ -7,7 +7,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 import bayes_w2v as bw
-from bayes_w2v.results import files
+from bayes_w2v import containers
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -52,7 +52,7 @@ def test_a_failed_save_leaves_the_earlier_file_whole(point, post, tmp_path, monk
         path.write_bytes(b"half")
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(files, "save_file", fill_the_disk)
+    monkeypatch.setattr(containers, "save_file", fill_the_disk)
     with pytest.raises(OSError, match="No space"):
         post.save(tmp_path / "fit")
     assert bw.load(tmp_path / "fit").settings["method"] == "map"

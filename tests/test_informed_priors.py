@@ -30,7 +30,9 @@ def test_a_pretrained_prior_helps_a_small_sample(world, source):
     assert degrees[:5].mean() > 1.5 * degrees[5:].mean(), "new words have only the usual prior"
 
 
-@pytest.mark.parametrize("options", [{"calibrate": False}, {"guide": "AutoNormal", "calibrate": False}])
+@pytest.mark.parametrize(
+    "options", [{"calibrate": False}, {"guide": "AutoNormal", "calibrate": False}]
+)
 def test_frozen_words_stay_exactly_and_have_no_spread(world, options, tmp_path):
     earlier, small, _ = world
     table = pd.DataFrame(earlier.vectors, earlier.words)

@@ -31,7 +31,9 @@ def bursty_documents(moves, seed=0, boosts=None):
         ends = softmax(logits + (0 if boosts is None else boosts[number]), axis=1).cumsum(axis=1)
         heads = rng.integers(WORDS, size=500)
         picks = (rng.random((500, 1)) > ends[heads, :-1]).sum(axis=1)
-        documents.append([token for w, c in zip(heads, picks, strict=True) for token in (f"w{w}", f"c{c}")])
+        documents.append(
+            [token for w, c in zip(heads, picks, strict=True) for token in (f"w{w}", f"c{c}")]
+        )
     return documents
 
 
@@ -42,7 +44,8 @@ def corpus_of(documents, **labels):
 @pytest.fixture(scope="module")
 def shift():
     move = np.zeros((WORDS, DIM))
-    move[:MOVED] = np.random.default_rng(1).normal(0, 0.6, (MOVED, DIM))
+    move[:MOVED] = np.random.default_rng(1).normal(size=(MOVED, DIM))
+    move[:MOVED] *= 1.5 / np.linalg.norm(move[:MOVED], axis=1, keepdims=True)
     return move
 
 
@@ -91,7 +94,9 @@ def test_a_slice_is_an_ordinary_fit_whose_draws_are_the_joint_ones(walk, tmp_pat
         np.testing.assert_allclose(found, [alone.value, alone.low, alone.high], atol=1e-4)
     posterior = late.posterior("w0")
     scale = posterior.covariance.diagonal().mean()
-    np.testing.assert_allclose(np.cov(posterior.draws.T), posterior.covariance, atol=0.5 * scale * 2)
+    np.testing.assert_allclose(
+        np.cov(posterior.draws.T), posterior.covariance, atol=0.5 * scale * 2
+    )
     assert late.probability("c0", given="w9").low > fit.at(1900).probability("c0", given="w9").high
     assert len(late.neighbors("w0", topn=3)) >= 3
     assert late.word_counts.sum() == fit.slices.loc[2000, "tokens"] == 20_000
@@ -107,8 +112,12 @@ def test_a_slice_is_an_ordinary_fit_whose_draws_are_the_joint_ones(walk, tmp_pat
 
 def test_the_walk_predicts_new_documents_better_than_a_static_fit(walk, shift):
     corpus, fit = walk
-    test = corpus_of(bursty_documents([0 * shift] * 8 + [shift] * 8, seed=5), time=[1900] * 8 + [2000] * 8)
-    still = bw.fit(bw.SkipGram(8, prior=bw.priors.RandomWalk(1e-4)), corpus, steps=40, calibrate=False)
+    test = corpus_of(
+        bursty_documents([0 * shift] * 8 + [shift] * 8, seed=5), time=[1900] * 8 + [2000] * 8
+    )
+    still = bw.fit(
+        bw.SkipGram(8, prior=bw.priors.RandomWalk(1e-4)), corpus, steps=40, calibrate=False
+    )
     table = bw.compare({"still": still, "walk": fit}, test).table
     assert table.loc["still", "difference"] < -2 * table.loc["still", "difference_se"]
     assert table.loc["walk", "score"] == pytest.approx(fit.score(test))
@@ -129,7 +138,9 @@ def test_shrinkage_fakes_no_difference_between_unequal_groups(shift):
     first, second = ([f"w{k}" for k in side] for side in (first, second))
 
     def change(draw, group):
-        return draw.at(1, group).similarity(first, second) - draw.at(0, group).similarity(first, second)
+        return draw.at(1, group).similarity(first, second) - draw.at(0, group).similarity(
+            first, second
+        )
 
     large = fit.contrast(lambda draw: change(draw, "large"))
     gap = fit.contrast(lambda draw: change(draw, "large") - change(draw, "small"))
@@ -155,10 +166,15 @@ def test_a_word_absent_from_a_slice_is_flagged(documents):
 
 def test_null_cumulants_equal_those_of_all_sign_flips():
     rng = np.random.default_rng(0)
-    slices, values = torch.tensor([[0, 0, 0, 1, 1, 2, 2, 2]]), torch.tensor(rng.normal(size=(1, 8, 3)))
+    slices, values = (
+        torch.tensor([[0, 0, 0, 1, 1, 2, 2, 2]]),
+        torch.tensor(rng.normal(size=(1, 8, 3))),
+    )
     root = torch.tensor(rng.normal(size=(3, 2)))
     ones = torch.ones(3, 3).double()
-    _, *cumulants = _statistics(slices, torch.ones(1, 8), values, torch.zeros(1, 3, 3), root, ones)[:4, 0]
+    _, *cumulants = _statistics(slices, torch.ones(1, 8), values, torch.zeros(1, 3, 3), root, ones)[
+        :4, 0
+    ]
     residuals = (values[0] - values[0].mean(dim=0)) / (7 / 8) ** 0.5
     flips = torch.tensor(list(itertools.product([-1.0, 1.0], repeat=8)))[:, :, None] * residuals
     found = (root[slices[0]].T @ (flips - flips.mean(dim=1, keepdim=True))).square().sum(dim=(1, 2))
@@ -169,7 +185,9 @@ def test_null_cumulants_equal_those_of_all_sign_flips():
 @given(st.lists(st.integers(1, 50), min_size=2, max_size=6))
 def test_a_walks_steps_are_independent_and_grow_with_the_time_between(gaps):
     positions = np.cumsum([0.0, *gaps]).tolist()
-    root, _ = loadings([Axis("time", "number", positions, positions)], np.arange(1.0, len(gaps) + 2))
+    root, _ = loadings(
+        [Axis("time", "number", positions, positions)], np.arange(1.0, len(gaps) + 2)
+    )
     steps = np.diff(root, axis=0)
     found = steps @ steps.T
     np.testing.assert_allclose(found / found.trace(), np.diag(gaps) / sum(gaps), atol=1e-5)
@@ -181,9 +199,27 @@ def test_a_walks_steps_are_independent_and_grow_with_the_time_between(gaps):
         ([1790, 1800, 1829], 2, [1790, 1810], 1812, 1),
         (["1990", "200", "1990"], None, [200, 1990], 1990, 1),
         ([0.5, 1.5, 3.0], [0, 1, 3], [0, 1], 3, 1),
-        (["2001-03-09", "2003-01-01", "2001-12-31"], "Y", ["2001-01-01", "2002-01-01", "2003-01-01"], "2002-06-01", 1),
-        ([datetime.date(2001, 1, d) for d in (3, 1, 3)], None, ["2001-01-01", "2001-01-03"], "2001-01-03", 1),
-        (pd.Categorical(["b", "a", "c"], ["c", "b", "a"], ordered=True), None, ["c", "b", "a"], "a", 2),
+        (
+            ["2001-03-09", "2003-01-01", "2001-12-31"],
+            "Y",
+            ["2001-01-01", "2002-01-01", "2003-01-01"],
+            "2002-06-01",
+            1,
+        ),
+        (
+            [datetime.date(2001, 1, d) for d in (3, 1, 3)],
+            None,
+            ["2001-01-01", "2001-01-03"],
+            "2001-01-03",
+            1,
+        ),
+        (
+            pd.Categorical(["b", "a", "c"], ["c", "b", "a"], ordered=True),
+            None,
+            ["c", "b", "a"],
+            "a",
+            2,
+        ),
     ],
 )
 def test_times_are_binned_and_found(times, bins, labels, asked, place):

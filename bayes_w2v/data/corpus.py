@@ -10,16 +10,19 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from bayes_w2v import memory
 from bayes_w2v.checks import check_choice, check_integer, check_positive, check_share
 from bayes_w2v.data.axes import Axis
 from bayes_w2v.data.contexts import count_contexts, frequent_contexts
 from bayes_w2v.data.counts import PairCounts
+from bayes_w2v.data.files import find_files
 from bayes_w2v.data.names import distinct_names, find_names
 from bayes_w2v.data.parses import ParseReader
 from bayes_w2v.data.passages import find_passages
-from bayes_w2v.data.sources import read_documents, table_column, text_files
+from bayes_w2v.data.sources import Documents
 from bayes_w2v.data.text import Text
-from bayes_w2v.data.tokens import Tokenizer, encode
+from bayes_w2v.data.tokens import Tokenizer, encode, fold
+from bayes_w2v.data.vocabulary import Merge, frequent_words, merged
 from bayes_w2v.data.window import Dependencies, Rule, Weighting, WholeSet, Window, has_labels
 from bayes_w2v.display import Table, summary_html
 
@@ -28,13 +31,14 @@ class Corpus:
     """Text, read once and kept as integers.
 
     Args:
-        source: A file, a folder, a DataFrame, or an iterable of strings or of token lists.
+        source: A file, a folder, a glob or a list of ``Path``; a DataFrame; or an iterable of
+            strings or of token lists.
         min_count: Rarer words are dropped before windows are laid.
         window: A size, a ``Window``, or ``WholeSet()``.
         subsample: word2vec's threshold for thinning frequent words; ``None`` turns it off.
-        document: What a pair never crosses. By default a line of a single file, a file of a
-            folder, or an item of an iterable.
-        text: The DataFrame column that holds the text.
+        document: What a pair never crosses. By default a line of a single file (a paragraph if it
+            is hard-wrapped), a file of a folder, a row of a table, or an item of an iterable.
+        text: The column that holds the text, in a DataFrame or in CSV, TSV, JSON Lines or Parquet.
         cluster: A label per document, or a column name. Documents with one label, such as a
             speaker's, stay together in splits and in calibration.
         time, groups: A label per document, or a column name, for ``priors.RandomWalk`` and
@@ -43,6 +47,10 @@ class Corpus:
             By default each distinct time is a slice.
         vocabulary: Fixes the words and their order, in place of ``min_count``.
         tokenizer: A function from a string to its tokens. Token lists are taken as they are.
+        lowercase: Whether the default tokenizer puts words in lower case.
+        merge: A dict or a function from a word form to its word, such as a stemmer.
+        stop_words: Dropped like rare words, after merging.
+        min_documents: Words in fewer documents are dropped.
         encoding: Of the files. UTF-8, UTF-16 and Windows-1252 need not be named.
 
     >>> Corpus(["The cat sat.", "The dog sat."], min_count=2).words
@@ -64,6 +72,10 @@ class Corpus:
         bins: int | str | Iterable[Any] | None = None,
         vocabulary: Iterable[Any] | None = None,
         tokenizer: Tokenizer | None = None,
+        lowercase: bool = True,
+        merge: Merge | None = None,
+        stop_words: Iterable[str] = (),
+        min_documents: int = 1,
         encoding: str | None = None,
     ) -> None:
         self.min_count = check_integer("min_count", min_count, minimum=0)
@@ -71,21 +83,31 @@ class Corpus:
         subsample = check_positive("subsample", subsample) if subsample else None
         if bins is not None and time is None:
             raise ValueError("bins= divides time=, which is missing")
-        labels = {
-            name: table_column(source, given, name) if isinstance(given, str) else given
-            for name, given in {"cluster": cluster, "time": time, "groups": groups}.items()
-            if given is not None
+        if isinstance(stop_words, str):
+            raise TypeError("stop_words must be a list of words, not one string")
+        stopped = list(map(str, stop_words))
+        self._reading = {
+            "tokenizer": getattr(tokenizer, "__qualname__", "custom") if tokenizer else "default",
+            "lowercase": bool(lowercase),
+            "merged": merge is not None,
+            "stop_words": len(stopped),
+            "min_documents": check_integer("min_documents", min_documents),
         }
-        self.document, documents = read_documents(
-            source, document=document, text=text, encoding=encoding
+        given = {"cluster": cluster, "time": time, "groups": groups}
+        columns = {option: name for option, name in given.items() if isinstance(name, str)}
+        documents = Documents(
+            source, document=document, text=text, columns=columns, encoding=encoding
         )
-        self.tokenizer = getattr(tokenizer, "__qualname__", "custom") if tokenizer else "default"
+        self.document = documents.unit
 
-        types, tokens, lengths = encode(documents, tokenizer)
+        types, tokens, lengths = encode(documents, tokenizer, lowercase)
+        if merge is not None:
+            types, tokens = merged(types, tokens, merge)
+        labels = {name: x for name, x in (given | documents.labels).items() if x is not None}
         _check_tokens(types, lengths)
         stops = np.cumsum(lengths)
         numbers = np.arange(len(lengths))
-        self.labels = {name: _by_document(name, given, lengths) for name, given in labels.items()}
+        self.labels = {name: _by_document(name, x, lengths) for name, x in labels.items()}
         units = (
             numbers if cluster is None else pd.factorize(self.labels["cluster"].reindex(numbers))[0]
         )
@@ -101,7 +123,8 @@ class Corpus:
 
         type_counts = self.text.type_counts()
         if vocabulary is None:
-            self.words = _frequent_words(types, type_counts, min_count)
+            stopped = [*stopped, *(fold(word, lowercase) for word in stopped)]
+            self.words = frequent_words(self.text, type_counts, min_count, min_documents, stopped)
         else:
             self.words = distinct_names(vocabulary, "vocabulary")
         self.lookup = self.text.lookup(self.words)
@@ -134,13 +157,14 @@ class Corpus:
         """
         check_choice("field", field, ("form", "lemma"))
         source = Path(path).expanduser()
-        files = [f for f in text_files(source) if f == source or ".conll" in f.name.lower()]
+        files = [f for f in find_files(source) if f == source or ".conll" in f.name.lower()]
         reader = ParseReader(files, field, encoding)
         corpus = cls(reader, min_count=min_count, subsample=subsample, vocabulary=vocabulary)
         text = replace(corpus.text, parse=reader.parse(), unit="sentence")
         if len(set(reader.documents)) > 1:
             text = replace(text, units=np.array(reader.documents)[text.numbers], unit="cluster")
-        corpus.text, corpus.document, corpus.tokenizer = text, "sentence", f"CoNLL-U {field}"
+        corpus.text, corpus.document = text, "sentence"
+        corpus._reading["tokenizer"] = f"CoNLL-U {field}"
         corpus._set_rule(Dependencies(), corpus.weighting.subsample)
         return corpus
 
@@ -183,7 +207,7 @@ class Corpus:
             "documents": self.n_documents,
             "document": self.document,
             "unit": self.text.unit,
-            "tokenizer": self.tokenizer,
+            **self._reading,
             "min_count": self.min_count,
             "contexts": "Positions"
             if isinstance(window, Window) and window.positional
@@ -194,6 +218,25 @@ class Corpus:
             "subsample": self.weighting.subsample,
         }
 
+    def expected_cells(self) -> float:
+        """About how many distinct pairs ``counts`` will hold, or somewhat fewer."""
+        rule, total = self.weighting.window, self.word_counts.sum()
+        if not total:
+            return 0.0
+        lengths = self.text.lengths.astype(np.float64)
+        reach = (
+            float(lengths @ (lengths - 1) / lengths.sum())
+            if not isinstance(rule, Dependencies)
+            else 2.0
+        )
+        if isinstance(rule, Window):  # subsampling stretches the window
+            reach = min(
+                reach,
+                len(rule.steps) * rule.size * total / (self.word_counts @ self.weighting.keep),
+            )
+        kinds = max(len(self.contexts) / len(self.words), 1)
+        return kinds * memory.expected_cells(self.word_counts, reach / kinds)
+
     def counts(self) -> PairCounts:
         """Count the pairs. The result is not kept, since it is many times the text's size.
 
@@ -203,6 +246,8 @@ class Corpus:
         >>> Corpus(["a b"], min_count=1, subsample=None).counts().matrix.toarray().tolist()
         [[0.0, 1.0], [1.0, 0.0]]
         """
+        needed = memory.counting_bytes(self.expected_cells(), self.n_tokens)
+        memory.check_memory("Counting these pairs", needed, "Raise min_count, or narrow the window")
         matrix = count_contexts(self.text, self.lookup, self.weighting, self.words, self.contexts)
         counts = PairCounts(matrix, self.words, self.contexts)
         counts.corpus = self
@@ -358,14 +403,3 @@ def _by_document(option: str, given: Any, lengths: np.ndarray) -> pd.Series:
             f"{option}= has a missing label, first for document {labels.isna().idxmax()}"
         )
     return labels
-
-
-def _frequent_words(types: list[str], counts: np.ndarray, min_count: int) -> list[str]:
-    if counts.max() < min_count:
-        raise ValueError(
-            f"min_count={min_count} removes every word: the most frequent, "
-            f"{types[counts.argmax()]!r}, occurs {counts.max()} times. Lower min_count."
-        )
-    frequent = np.flatnonzero(counts >= min_count).tolist()
-    pairs = zip((-counts[frequent]).tolist(), (types[i] for i in frequent), strict=True)
-    return [word for _, word in sorted(pairs)]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_w2v.data.sources import read_lines
+from bayes_w2v.data.files import read_lines
 from bayes_w2v.data.text import Parse
 from bayes_w2v.data.tokens import fold
 

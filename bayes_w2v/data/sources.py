@@ -1,112 +1,139 @@
 """Files, folders, tables and iterables in; a stream of documents out."""
 
-import bz2
-import gzip
-import itertools
-import lzma
 import os
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, groupby, pairwise
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-import charset_normalizer
+import numpy as np
 import pandas as pd
 
 from bayes_w2v.checks import check_choice
+from bayes_w2v.data.files import TABLE_SUFFIXES, find_files, read_lines, suffix_of
+from bayes_w2v.data.table_files import column_place, table_rows
 
-_OPENERS: dict[str, Callable[..., IO[Any]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_TABLE_SUFFIXES = {".csv", ".tsv", ".jsonl", ".json", ".parquet", ".xlsx", ".xls"}
-_NOT_TEXT_SUFFIXES = {".pdf", ".doc", ".docx", ".zip", ".png", ".jpg", ".jpeg", ".db", ".ini"}
-
-
-def read_documents(
-    source: Any, *, document: str | None, text: str | None, encoding: str | None
-) -> tuple[str, Iterable[Any]]:
-    """What one document is called, and the documents, each a string or an iterable of tokens."""
-    check_choice("document", document, (None, "line", "paragraph", "file"))
-    if isinstance(source, pd.DataFrame):
-        source = table_column(source, text, "text")
-    elif text is not None:
-        raise ValueError("text= names a column, so the source must be a pandas DataFrame")
-    if isinstance(source, str | os.PathLike):
-        path = Path(source).expanduser()
-        files = text_files(path)
-        unit = document or ("file" if path.is_dir() else "line")
-        return unit, (part for file in files for part in _divide(read_lines(file, encoding), unit))
-    if isinstance(source, Mapping) or not isinstance(source, Iterable):
-        raise TypeError(
-            "source must be a path, a DataFrame, or an iterable of strings or of token lists, "
-            f"not {type(source).__name__}"
-        )
-    items = map(_check_item, source)
-    if document in ("line", "paragraph"):
-        return document, (part for item in items for part in _divide_item(item, document))
-    return "document", items
+_LINES_TO_JUDGE = 2000
+_CHARACTERS_TO_JUDGE = 1_000_000
 
 
-def table_column(table: Any, name: str | None, option: str) -> pd.Series:
-    if not isinstance(table, pd.DataFrame):
-        raise ValueError(f"{option}={name!r} names a column, so the source must be a DataFrame")
-    if name not in table.columns:
-        raise ValueError(f"{option}= must name one of the table's columns: {list(table.columns)}")
-    return table[name]
+class Documents:
+    """Yields each document once, as a string or as its tokens.
 
+    Attributes:
+        unit: What one document is called.
+        labels: For each option in ``columns``, that column's value for each document so far.
+    """
 
-@contextmanager
-def opened(path: Path, mode: str, **options: Any) -> Iterator[IO[Any]]:
-    """A file that may be compressed."""
-    try:
-        with _OPENERS.get(path.suffix.lower(), open)(path, mode, **options) as file:
-            yield file
-    except (EOFError, lzma.LZMAError, zlib.error, gzip.BadGzipFile) as error:
-        raise ValueError(f"{path} is damaged or cut off: {error}") from None
-
-
-def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
-    """The lines of a text file, which may be compressed."""
-    if encoding is None:
-        with opened(path, "rb") as raw:
-            encoding = _encoding(raw.read())
-    try:
-        with opened(path, "rt", encoding=encoding) as file:
-            yield from file
-    except UnicodeError as error:
-        raise ValueError(
-            f"{path} is not {encoding} text ({error}). Name its encoding, as in encoding='cp1251'."
-        ) from None
-
-
-def _encoding(content: bytes) -> str:
-    match = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS).best()
-    return "utf-8-sig" if match is None or match.encoding == "utf_8" else match.encoding
-
-
-def text_files(path: Path) -> list[Path]:
-    if not os.path.exists(path):
-        raise FileNotFoundError(
-            f"No such file or folder: {str(path)[:200]!r}. To pass text itself, put it in a list."
-        )
-    files = [path]
-    if path.is_dir():
-        files = sorted(
-            file
-            for file in path.rglob("*")
-            if file.is_file()
-            and not any(part.startswith(".") for part in file.relative_to(path).parts)
-        )
-    for file in files:
-        suffix = (file.with_suffix("") if file.suffix.lower() in _OPENERS else file).suffix.lower()
-        if suffix in _TABLE_SUFFIXES:
-            raise ValueError(
-                f"{file} is a table. Read it with pandas and name the column that holds the text: "
-                "Corpus(table, text='...')."
+    def __init__(
+        self,
+        source: Any,
+        *,
+        document: str | None,
+        text: Any,
+        columns: dict[str, str],
+        encoding: str | None,
+    ) -> None:
+        check_choice("document", document, (None, "line", "paragraph", "file"))
+        self.labels: dict[str, Any] = {option: [] for option in columns}
+        self._document, self._encoding, self._dtypes = document, encoding, {}
+        self.unit = document if document in ("line", "paragraph") else "document"
+        names = [text, *columns.values()]
+        files = _files(source, tables=text is not None)
+        if isinstance(source, pd.DataFrame):
+            options = ["text", *columns]
+            found = [table_column(source, *asked) for asked in zip(names, options, strict=True)]
+            self._dtypes = {
+                option: column.dtype for option, column in zip(options, found, strict=True)
+            }
+            self._items = self._rows(zip(*found, strict=True))
+        elif files and (text is not None or suffix_of(files[0]) in TABLE_SUFFIXES):
+            self._items = self._rows(
+                chain.from_iterable(table_rows(f, names, encoding) for f in files)
             )
-        if suffix in _NOT_TEXT_SUFFIXES:
-            raise ValueError(f"{file} is not a plain text file. Convert it or move it away.")
-    return files
+        elif text is not None or columns:
+            option = "text" if text is not None else next(iter(columns))
+            raise ValueError(f"{option}= names a column, so the source must be a table")
+        elif files:
+            self._items = self._texts(
+                files, several=not os.path.isfile(os.path.expanduser(str(source)))
+            )
+        elif isinstance(source, Mapping | bytes) or not isinstance(source, Iterable):
+            raise TypeError(
+                "source must be a path, a DataFrame, or an iterable of strings or of token lists, "
+                f"not {type(source).__name__}"
+            )
+        else:
+            self._items = self._rows([item] for item in source)
+
+    def __iter__(self) -> Iterator[Any]:
+        yield from self._items
+        for option, values in self.labels.items():
+            self.labels[option] = pd.Series(values, dtype=self._dtypes.get(option, object))
+
+    def _rows(self, rows: Iterable[Any]) -> Iterator[Any]:
+        for item, *labels in rows:
+            parts = [_check_item(item)]
+            if self.unit != "document":
+                if not isinstance(parts[0], str):
+                    raise ValueError(
+                        f"document={self.unit!r} divides text, but this source holds token lists"
+                    )
+                parts = list(_divide(parts[0].splitlines(keepends=True), self.unit))
+            for values, label in zip(self.labels.values(), labels, strict=True):
+                values += [label] * len(parts)
+            yield from parts
+
+    def _texts(self, files: list[Path], *, several: bool) -> Iterator[str]:
+        lines: Iterable[Iterable[str]] = (read_lines(file, self._encoding) for file in files)
+        self.unit = self._document or ("file" if several else "line")
+        if self._document is None and not several:
+            rest = read_lines(files[0], self._encoding)
+            first = list(_opening(rest))
+            lines = [chain(first, rest)]
+            if is_hard_wrapped(first):
+                self.unit = "paragraph"
+                if all(map(str.strip, first[:-1])):
+                    warnings.warn(
+                        f"{files[0]} is hard-wrapped and has no empty lines, so its lines are "
+                        "joined. If each line is a document, pass document='line'.",
+                        stacklevel=4,
+                    )
+        return (part for one in lines for part in _divide(one, self.unit))
+
+
+def table_column(table: pd.DataFrame, name: Any, option: str) -> pd.Series:
+    return table.iloc[:, column_place(table.columns, name, f"{option}=")]
+
+
+def is_hard_wrapped(lines: list[str]) -> bool:
+    """Whether lines end because the next word would not fit, and not because a sentence does."""
+    pairs = [(a.rstrip(), b.split()) for a, b in pairwise(lines) if a.strip() and b.strip()]
+    if len(pairs) < 4:
+        return False
+    width = np.quantile([len(line) for line, _ in pairs], 0.9)
+    full = np.mean([len(line) + 1 + len(words[0]) > 0.95 * width for line, words in pairs])
+    stops = np.mean([line.endswith((".", "!", "?")) for line, _ in pairs])
+    same_length = len({len(line.split()) for line, _ in pairs}) == 1
+    return bool(30 <= width <= 200 and full >= 0.75 and stops < 0.5 and not same_length)
+
+
+def _files(source: Any, *, tables: bool) -> list[Path]:
+    if isinstance(source, str | os.PathLike):
+        return find_files(source, tables=tables)
+    if isinstance(source, list | tuple) and source and isinstance(source[0], os.PathLike):
+        return [file for path in source for file in find_files(path, tables=tables)]
+    return []
+
+
+def _opening(lines: Iterator[str]) -> Iterator[str]:
+    characters = 0
+    for number, line in enumerate(lines, 1):
+        yield line
+        characters += len(line)
+        if number >= _LINES_TO_JUDGE or characters >= _CHARACTERS_TO_JUDGE:
+            return
 
 
 def _divide(lines: Iterable[str], unit: str) -> Iterable[str]:
@@ -114,14 +141,8 @@ def _divide(lines: Iterable[str], unit: str) -> Iterable[str]:
         return lines
     if unit == "file":
         return ["".join(lines)]
-    runs = itertools.groupby(lines, key=lambda line: bool(line.strip()))
+    runs = groupby(lines, key=lambda line: bool(line.strip()))
     return ("".join(run) for has_text, run in runs if has_text)
-
-
-def _divide_item(item: Any, unit: str) -> Iterable[str]:
-    if not isinstance(item, str):
-        raise ValueError(f"document={unit!r} divides text, but this source holds token lists")
-    return _divide(item.splitlines(keepends=True), unit)
 
 
 def _check_item(item: Any) -> Any:
@@ -136,4 +157,7 @@ def _check_item(item: Any) -> Any:
         return item
     if pd.isna(item):
         return ""
-    raise TypeError(f"A document must be a string or a list of tokens, not {type(item).__name__}")
+    hint = ". Pass paths as a list." if isinstance(item, os.PathLike) else ""
+    raise TypeError(
+        f"A document must be a string or a list of tokens, not {type(item).__name__}{hint}"
+    )

@@ -24,6 +24,9 @@ Tokenizer = Callable[[str], Iterable[Any]]
 _RUN = r"[\p{L}\p{N}][\p{L}\p{N}\p{M}]*"
 _WORD = rf"{_RUN}(?:(?:['_]|[\u200c\u200d]+){_RUN})*"
 _WORD_OR_BREAK = regex.compile(_WORD + r"|\n")
+_UNSEGMENTED = regex.compile(
+    r"[\p{Han}\p{Hiragana}\p{Katakana}ー]{6,}|[\p{Thai}\p{Lao}\p{Khmer}]{20,}"
+)
 _CHARACTERS_PER_BATCH = 2_000_000
 _TOKENS_PER_BATCH = 300_000
 
@@ -37,9 +40,10 @@ def tokenize(text: str) -> list[str]:
     return [word for word in _WORD_OR_BREAK.findall(fold(text)) if word != "\n"]
 
 
-def fold(text: str) -> str:
-    """Lower case, with composed accents, plain apostrophes and no soft hyphens."""
-    return unicodedata.normalize("NFC", text.lower().replace("\u2019", "'").replace("\u00ad", ""))
+def fold(text: str, lowercase: bool = True) -> str:
+    """In lower case, with composed accents, plain apostrophes and no soft hyphens."""
+    text = text.lower() if lowercase else text
+    return unicodedata.normalize("NFC", text.replace("\u2019", "'").replace("\u00ad", ""))
 
 
 @dataclass
@@ -61,7 +65,7 @@ class _Batch:
 
 
 def encode(
-    documents: Iterable[Any], tokenizer: Tokenizer | None
+    documents: Iterable[Any], tokenizer: Tokenizer | None, lowercase: bool
 ) -> tuple[list[str], np.ndarray, np.ndarray]:
     """The distinct words, all tokens as ids into them, and the length of each document."""
     first_parts = array("q")
@@ -70,7 +74,7 @@ def encode(
     for is_text in (True, False):
         alike = [batch for batch in batches if batch.is_text == is_text]
         if alike:
-            _renumber(alike, numbering)
+            _renumber(alike, numbering, lowercase)
     lengths = np.concatenate([np.zeros(0, np.int64), *(np.diff(b.offsets) for b in batches)])
     tokens = np.concatenate([np.zeros(0, np.int32), *(batch.ids for batch in batches)])
     batches.clear()
@@ -133,12 +137,13 @@ def _encode_batch(documents: list[Any]) -> _Batch:
     )
 
 
-def _renumber(batches: list[_Batch], numbering: dict[str, int]) -> None:
+def _renumber(batches: list[_Batch], numbering: dict[str, int], lowercase: bool) -> None:
     """Turn the batches' own pieces into words, numbered by ``numbering``, which grows."""
     merged = pa.concat_arrays([batch.words for batch in batches]).dictionary_encode()
     pieces = merged.dictionary.to_pylist()
     if batches[0].is_text:
-        words = _WORD_OR_BREAK.findall(fold("\n".join([*pieces, ""])))
+        words = _WORD_OR_BREAK.findall(fold("\n".join([*pieces, ""]), lowercase))
+        _check_segmented("\n".join(words))
         ids = np.array(
             [-1 if word == "\n" else numbering.setdefault(word, len(numbering)) for word in words]
         )
@@ -158,3 +163,13 @@ def _renumber(batches: list[_Batch], numbering: dict[str, int]) -> None:
     list(
         thread_map(renumber, zip(batches, np.split(merged.indices.to_numpy(), edges), strict=True))
     )
+
+
+def _check_segmented(words: str) -> None:
+    """Runs too long to be words must not make up much of the distinct words' letters."""
+    runs = [] if words.isascii() else _UNSEGMENTED.findall(words)
+    if sum(map(len, runs)) > 0.3 * len(words):
+        raise ValueError(
+            f"This text has no spaces between its words, as in {runs[0][:20]!r}. Pass a function "
+            "that finds them, such as tokenizer=jieba.lcut for Chinese."
+        )

@@ -1,5 +1,6 @@
-"""Vectors in the formats of word2vec, GloVe and the Embedding Projector."""
+"""Vectors in the formats of word2vec and GloVe."""
 
+import re
 from collections.abc import Iterator
 from itertools import chain
 from os import PathLike
@@ -8,14 +9,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bayes_w2v.data.sources import opened, read_lines
+from bayes_w2v.atomic import replacing
+from bayes_w2v.data.files import opened, read_lines
 from bayes_w2v.display import Table
 
 Rows = Iterator[tuple[str, np.ndarray]]
 
+_NUMBER = re.compile(r"[-+]?\.?\d[\d.eE+-]*")
+
 
 def read_vectors(
-    path: str | PathLike[str], *, binary: bool | None = None, encoding: str = "utf-8-sig"
+    path: str | PathLike[str], *, binary: bool | None = None, encoding: str | None = None
 ) -> Table:
     """A word2vec or GloVe file as a table with a row per word. It may be compressed.
 
@@ -27,7 +31,9 @@ def read_vectors(
     """
     path = Path(path).expanduser()
     rows = list(
-        _binary_rows(path, encoding) if _is_binary(path, binary) else _text_rows(path, encoding)
+        _binary_rows(path, encoding or "utf-8")
+        if _is_binary(path, binary)
+        else _text_rows(path, encoding)
     )
     if not rows:
         raise ValueError(f"{path} holds no vectors")
@@ -36,6 +42,23 @@ def read_vectors(
     if len(broken := np.flatnonzero(~np.isfinite(table.to_numpy()).all(axis=1))):
         raise ValueError(f"{path}, row {broken[0] + 1}: a number is not finite")
     return table[~table.index.duplicated()]
+
+
+def write_vectors(
+    path: str | PathLike[str], words: list[str], vectors: np.ndarray, binary: bool | None
+) -> None:
+    for word in words:
+        if not word or re.search("[ \n\r]", word):
+            raise ValueError(
+                f"The word2vec format ends a word at a space or a line break, so it cannot hold "
+                f"{word!r}. Join such words with underscores, or use save."
+            )
+    binary, numbers = _is_binary(Path(path), binary), " %.9g" * vectors.shape[1]
+    with replacing(path) as draft, opened(draft, "wb") as file:
+        file.write(f"{len(words)} {vectors.shape[1]}\n".encode())
+        for word, vector in zip(words, vectors.astype("<f4"), strict=True):
+            row = b" " + vector.tobytes() if binary else (numbers % tuple(vector.tolist())).encode()
+            file.write(word.encode() + row + b"\n")
 
 
 def _is_binary(path: Path, binary: bool | None) -> bool:
@@ -49,14 +72,18 @@ def _header(line: str) -> tuple[int, int] | None:
     return None
 
 
-def _text_rows(path: Path, encoding: str) -> Rows:
+def _text_rows(path: Path, encoding: str | None) -> Rows:
     lines = (line.rstrip("\n ") for line in read_lines(path, encoding) if line.strip(" \n"))
     first = next(lines, "")
+    if not first:
+        return
     header = _header(first)
     dim = header[1] if header else first.count(" ")
     count = 0
     for count, line in enumerate(lines if header else chain([first], lines), 1):
         word, *numbers = line.split(" ")
+        while not header and len(numbers) > dim > 0 and not _NUMBER.fullmatch(numbers[0]):
+            word += f" {numbers.pop(0)}"  # some GloVe files have words such as ". . ."
         try:
             if len(numbers) != dim or not dim:
                 raise ValueError(f"found {len(numbers)}")

@@ -23,7 +23,7 @@ class FusedAdam(PyroOptim):
         self.rate = 0.0
         self.paces: dict[Tensor, float] = {}  # factors on the rate
         self._betas = 0.9, 0.99
-        self._state: dict[Tensor, tuple[np.ndarray, np.ndarray, int]] = {}
+        self.state: dict[Tensor, tuple[Any, ...]] = {}
 
     def remember(self, steps: float, batches: float = 1) -> None:
         """Average gradients over about this many steps. Few suit a few dozen large steps.
@@ -33,17 +33,17 @@ class FusedAdam(PyroOptim):
         self._betas = 1 - 1 / steps, 1 - 0.8 / max(steps, batches)
 
     def forget(self) -> None:
-        self._state.clear()
+        self.state.clear()
 
     def __call__(self, params: Iterable[Tensor], *args: Any, **kwargs: Any) -> None:
         for param in params:
             if param.grad is None:
                 continue
             values = param.detach().view(-1).numpy()
-            if param not in self._state:
-                self._state[param] = np.zeros_like(values), np.zeros_like(values), 0
-            mean, square, steps = self._state[param]
-            self._state[param] = mean, square, steps + 1
+            if param not in self.state:
+                self.state[param] = np.zeros_like(values), np.zeros_like(values), 0
+            mean, square, steps = self.state[param]
+            self.state[param] = mean, square, steps + 1
             first, second = self._betas
             rate = self.rate * (1 - second ** (steps + 1)) ** 0.5 / (1 - first ** (steps + 1))
             rate *= self.paces.get(param, 1)

@@ -14,7 +14,7 @@ from bayes_w2v.data.corpus import counts_of
 from bayes_w2v.display import ShownAsTable
 from bayes_w2v.inference.calibrate import divisible, halves
 from bayes_w2v.inference.drawn import as_fitted
-from bayes_w2v.inference.fit import fit
+from bayes_w2v.inference.fit import finished_fit
 from bayes_w2v.inference.probes import probe_pairs, replicate
 from bayes_w2v.models.drift_priors import Varying
 from bayes_w2v.models.model import Model
@@ -83,7 +83,7 @@ def check_calibration(
         )
     rng, data = np.random.default_rng([seed, 3]), model.checked(data)
     first, second = (
-        fit(model, half, seed=int(rng.integers(2**31)), **options)
+        finished_fit(model, half, seed=int(rng.integers(2**31)), **options)
         for half in halves(divisible(data), rng)
     )
     probes = [_split_half(first, second, level, rng)]
@@ -127,7 +127,7 @@ def _simulation(
     truth = fitted.simulate(
         data.words, round(totals.sum()), frequencies=totals + 0.5, seed=int(rng.integers(2**31))
     )
-    refit = fit(model, truth.counts, seed=int(rng.integers(2**31)), **options)
+    refit = finished_fit(model, truth.counts, seed=int(rng.integers(2**31)), **options)
     tables = []
     for statistic, words, contexts in probe_pairs((refit, refit), _PROBE_WORDS, rng):
         if statistic == "log probability":

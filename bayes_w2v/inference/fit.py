@@ -6,11 +6,14 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from os import PathLike
 from typing import Any, Literal
 
+from bayes_w2v import memory
 from bayes_w2v.inference import calibrate as calibration
 from bayes_w2v.inference.autoguides import fit_autoguide
 from bayes_w2v.inference.bootstrap import fit_bootstrap
+from bayes_w2v.inference.checkpoints import Checkpoints
 from bayes_w2v.inference.drawn import as_fitted
 from bayes_w2v.inference.gaussian import fit_laplace, fit_map, fit_variational
 from bayes_w2v.inference.nuts import fit_nuts
@@ -47,6 +50,7 @@ def fit(
     chains: int = 2,
     learning_rate: float = 0.1,
     columns: int = 192,
+    checkpoint: str | PathLike[str] | None = None,
 ) -> Fit:
     """Fit a model to a corpus, to pair counts or, for ``EFE``, to observations.
 
@@ -64,9 +68,14 @@ def fit(
         draws: Behind each estimate; per chain for NUTS, and refits for the bootstrap.
         columns: How many unseen cells an early step samples for the average word. The last
             steps take 2.5 times as many.
+        checkpoint: A folder for the steps so far. After a kill, the same call resumes from it and
+            gives the same result. A finished fit removes it.
+
+    Ctrl-C returns the vectors so far, marked by ``settings["unfinished"]``.
 
     Raises:
         DivergenceError: If the fit runs away. Lower ``learning_rate``.
+        MemoryError: At once, if the fit would need more memory than is free.
 
     >>> fit(bw.SkipGram(dim=4), corpus, method="map")["cat"].shape
     (4,)
@@ -74,16 +83,56 @@ def fit(
     data = _checked(model, data, method)
     started = time.perf_counter()
     with closing(Progress(progress)) as bar:
+        checkpoints = None if checkpoint is None else Checkpoints(checkpoint)
         options = Options(
-            method, guide, seed, steps, learning_rate, columns, draws, chains, init, bar
+            method,
+            guide,
+            seed,
+            steps,
+            learning_rate,
+            columns,
+            draws,
+            chains,
+            init,
+            bar,
+            checkpoints,
         )
         fit_static = partial(_fit_calibrated, options=options, calibrate=calibrate)
-        if isinstance(model.prior, Varying):
-            result: Fit = fit_sliced(model, data, options, fit_static)
+        try:
+            if isinstance(model.prior, Varying):
+                result: Fit = fit_sliced(model, data, options, fit_static)
+            else:
+                result = fit_static(model, data)
+        except KeyboardInterrupt:
+            if bar.salvage is None:
+                raise
+            result = _unfinished(bar.salvage)
         else:
-            result = fit_static(model, data)
+            if checkpoints is not None:
+                checkpoints.remove()
     result.settings["seconds"] = time.perf_counter() - started
     return result
+
+
+def finished_fit(*args: Any, **options: Any) -> Fit:
+    """``fit``, for a loop of fits, which Ctrl-C has to end."""
+    result = fit(*args, **options)
+    if result.settings.get("unfinished"):
+        raise KeyboardInterrupt
+    return result
+
+
+def _unfinished(salvage: Callable[[], Fit]) -> Fit:
+    """Without intervals, which would be too narrow until they are calibrated."""
+    with seeded(0):
+        result = salvage()
+    warnings.warn(
+        "The fit was interrupted. These are its vectors so far, without intervals. "
+        "To go on, pass it as init=.",
+        stacklevel=3,
+    )
+    settings = result.settings | {"unfinished": True, "intervals": "no intervals"}
+    return replace(result, distribution=None, settings=settings)
 
 
 def _fit_calibrated(model: Model, data: Any, options: Options, calibrate: bool) -> Fit:
@@ -125,6 +174,9 @@ def _checked(model: Any, data: Any, method: str) -> Any:
             "Under a flat prior the vectors have no proper posterior. Use method='map' for maximum "
             "likelihood, or a Normal prior."
         )
+    cells = data.expected_cells() if hasattr(data, "expected_cells") else data.matrix.nnz
+    needed = memory.fitting_bytes(cells, data.shape, model.dim)
+    memory.check_memory("This fit", needed, "Lower dim, raise min_count, or narrow the window")
     return data
 
 

@@ -12,7 +12,7 @@ from bayes_w2v import __version__
 from bayes_w2v.data.corpus import corpus_of
 from bayes_w2v.data.observations import Observations
 from bayes_w2v.inference.options import Options
-from bayes_w2v.inference.run import Run
+from bayes_w2v.inference.run import Run, history_table
 from bayes_w2v.kernels.curvature import pair_offsets
 from bayes_w2v.kernels.logits import Logits
 from bayes_w2v.models.conditionals import PAIRED_FAMILIES
@@ -29,25 +29,34 @@ from bayes_w2v.results.posterior import DRAWS, GaussianPosterior, SharedPosterio
 
 
 def fit_map(model: Model, data: Any, options: Options) -> Fit:
-    run = Run(model, data, options)
-    return _result(run, data, run.descend(None), gaussian=False)
+    run = _started(model, data, options)
+    return _result(run, data, run.complete(None), gaussian=False)
 
 
 def fit_laplace(model: Model, data: Any, options: Options) -> Fit:
-    run = Run(model, data, options)
-    history = run.descend(None)
+    run = _started(model, data, options)
+    history = run.complete(None)
     run.guide.settle_prior_precisions()
     return _result(run, data, history, gaussian=True)
 
 
 def fit_variational(model: Model, data: Any, options: Options) -> Fit:
-    run = Run(model, data, options)
-    history = run.descend(str(options.guide))
+    run = _started(model, data, options)
+    history = run.complete(str(options.guide))
     elbo = {} if options.is_refit else elbo_estimate(run.draw_elbo, max(run.steps // 5, 4))
     run.refit_biases()
     fit = _result(run, data, history, gaussian=True)
     fit.settings.update(guide=options.guide, **elbo)
     return fit
+
+
+def _started(model: Model, data: Any, options: Options) -> Run:
+    run = Run(model, data, options)
+    if not options.is_refit:
+        options.progress.salvage = lambda: _result(
+            run, data, history_table(run.history, variational=False), gaussian=False
+        )
+    return run
 
 
 def elbo_estimate(draw: Callable[[], float], count: int) -> dict[str, float]:
@@ -78,7 +87,9 @@ def _result(run: Run, data: Any, history: pd.DataFrame, *, gaussian: bool) -> Fi
     weighting = corpus.weighting if corpus else None
     fit = Fit(parameters, frame, posterior, history, settings, weighting, prior_sites=sites)
     if isinstance(run.counts, Occasions):
-        return replace(fit, conditional=run.counts.fitted_conditional(parameters.logits))
+        fit = replace(fit, conditional=run.counts.fitted_conditional(parameters.logits))
+    if not run.options.is_refit:  # which also lets go of the run's memory
+        run.options.progress.salvage = lambda: fit
     return fit
 
 

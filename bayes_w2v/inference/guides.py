@@ -42,6 +42,8 @@ class TableGuide:
     only its diagonal. A prior's own sites get an autoguide.
     """
 
+    moving = ("prior_precisions", "_mean_covariances")
+
     def __init__(self, model: Model, counts: Sampled, start: Tables) -> None:
         self.model = model
         self.tied = is_tied(model.energy)
@@ -111,6 +113,9 @@ class TableGuide:
         for side in self.sides:
             for _ in range(0 if hasattr(self.model.prior, "precision") else 8):
                 self.prior_precision(side, 0.02 * torch.randn_like(self.means[side]))
+
+    def own_parameters(self) -> list[Tensor]:
+        return [] if self._own_sites is None else list(self._own_sites.parameters())
 
     def own_values(self) -> dict[str, Tensor]:
         """The current centers of the prior's own sites."""

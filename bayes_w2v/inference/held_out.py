@@ -84,7 +84,7 @@ class HeldOutOccasions:
     word_weights = torch.ones(1, 1)
 
     def __init__(self, parts: Any, counts: Any) -> None:
-        self.observed, self._test = (counts.like(part) for part in parts)
+        self.observed, self.test = (counts.like(part) for part in parts)
 
     @torch.enable_grad()
     def gap(self, logits: Logits, directions: list[Tensor]) -> float:
@@ -96,7 +96,7 @@ class HeldOutOccasions:
                 part.log_prob(replace(logits, raw=Tables(left, right, *logits.raw[2:]))).backward()
             return float(along.grad) / count / part.size  # type: ignore[arg-type]
 
-        return float((slope(self.observed) - slope(self._test)) * self.observed.size)
+        return float((slope(self.observed) - slope(self.test)) * self.observed.size)
 
     def restore(self) -> None:
         """The full data was never touched."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bayes_w2v.checks import check_choice, check_integer, check_positive
+from bayes_w2v.inference.checkpoints import Checkpoints
 from bayes_w2v.inference.progress import Progress
 from bayes_w2v.results.fit import Fit
 
@@ -26,6 +27,7 @@ class Options:
     chains: int
     init: Fit | None
     progress: Progress
+    checkpoints: Checkpoints | None = None
     is_refit: bool = False  # one of many, of which only the estimates are used
 
     def __post_init__(self) -> None:

@@ -11,7 +11,7 @@ from torch import Tensor
 from bayes_w2v.data.corpus import Corpus
 from bayes_w2v.data.counts import PairCounts
 from bayes_w2v.inference.guides import TableGuide
-from bayes_w2v.inference.held_out import dot, hold_out
+from bayes_w2v.inference.held_out import HeldOutOccasions, dot, hold_out
 from bayes_w2v.kernels.logits import fresh_like
 from bayes_w2v.models.energies import Positive
 from bayes_w2v.models.informed_priors import RowPrior
@@ -62,6 +62,12 @@ class ScaleSearch:
     def observed(self) -> Sampled:
         """What the warm-up may see."""
         return self._counts if self._held_out is None else self._held_out.observed
+
+    @property
+    def parts(self) -> list[Sampled]:
+        """Those that it samples besides the whole."""
+        held_out = self._held_out
+        return [held_out.observed, held_out.test] if isinstance(held_out, HeldOutOccasions) else []
 
     @torch.no_grad()
     def adjust(self, guide: TableGuide, step: int, steps: int) -> None:

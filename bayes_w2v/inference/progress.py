@@ -1,4 +1,7 @@
-"""One progress bar for all the stages of a fit."""
+"""How far a fit has come: one progress bar for all its stages, and the work so far."""
+
+from collections.abc import Callable
+from typing import Any
 
 from tqdm import tqdm
 
@@ -8,6 +11,7 @@ class Progress:
 
     def __init__(self, show: bool) -> None:
         self.prefix = ""
+        self.salvage: Callable[[], Any] | None = None  # gives the work so far, after Ctrl-C
         self._bar = _Bar(disable=not show, delay=1, leave=False, unit="step")
 
     def stage(self, name: str, steps: int | None) -> None:

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
@@ -11,6 +12,7 @@ import pandas as pd
 import torch
 from pyro.infer import SVI, Trace_ELBO
 
+from bayes_w2v.inference import run_state
 from bayes_w2v.inference.adam import FusedAdam
 from bayes_w2v.inference.biases import match_totals
 from bayes_w2v.inference.guides import TableGuide
@@ -56,7 +58,9 @@ class ElboInParts(Trace_ELBO):
 
 
 def history_table(parts: list[dict[str, float]], *, variational: bool) -> pd.DataFrame:
-    history = pd.DataFrame(parts).rename_axis("step")
+    history = pd.DataFrame(parts, columns=["log_likelihood", "log_prior", "entropy"]).rename_axis(
+        "step"
+    )
     history.insert(0, "elbo" if variational else "log_joint", history.sum(axis=1))
     return history if variational else history.drop(columns="entropy")
 
@@ -64,7 +68,7 @@ def history_table(parts: list[dict[str, float]], *, variational: bool) -> pd.Dat
 class Run:
     """A fit in progress: a warm-up at a constant rate, then a descent while it falls to zero.
 
-    Making one does the warm-up, which is the same for every method. It must live inside ``seeded``.
+    The warm-up is the same for every method. A run must live inside ``seeded``.
     """
 
     def __init__(self, model: Model, data: Any, options: Options) -> None:
@@ -80,35 +84,41 @@ class Run:
         usual = max(usual, math.ceil(_FEWEST_PASSES * self.counts.batches))
         self.steps = options.steps or usual
         warm_up = 0 if options.init else math.ceil(min(self.steps, usual) * _WARM_UP_SHARE)
-        search = ScaleSearch(model, data, self.counts, options.init)
+        search = self.search = ScaleSearch(model, data, self.counts, options.init)
         self.scale_source = search.source
         self.warm_up_steps = max(warm_up, search.fewest_steps)
         options.progress.stage("fitting", self.warm_up_steps + self.steps)
         start = starting_tables(search.model, data, self.counts, options.init)
         self.guide = TableGuide(search.model, self.counts, start)
         self._loss = ElboInParts(max_plate_nesting=1)
-        self._adam = FusedAdam()
-        self._adam.paces = {w: _SHARED_WEIGHTS_PACE for w in model.energy.parameters() if w.ndim}
-        self._adam.paces |= self.guide.paces
-        self._warm_up(search)
+        self.adam = FusedAdam()
+        self.adam.paces = {w: _SHARED_WEIGHTS_PACE for w in model.energy.parameters() if w.ndim}
+        self.adam.paces |= self.guide.paces
+        self.history: list[dict[str, float]] = []
+        self._taken = 0
+        self._checkpoint = options.checkpoints and options.checkpoints.next_run(
+            run_state.fingerprint(self)
+        )
 
     @property
     def model(self) -> Model:
         return self.guide.model
 
-    def descend(self, family: str | None) -> pd.DataFrame:
-        """Fit all the data, by MAP or with a variational ``family``, and return the history."""
-        self._adam.remember(_memory(self.steps), self.counts.batches)
+    def complete(self, family: str | None) -> pd.DataFrame:
+        """Take all steps, by MAP or with a variational ``family``, and return the history."""
+        self._warm_up(self.search)
+        self.adam.remember(_memory(self.steps), self.counts.batches)
         if family is not None:
             self.measure()
             self.guide.spread(family)
-        parts = [self._step(1 - step / self.steps) for step in range(self.steps)]
+        for step in self._steps(self.steps):
+            self.history.append(self._step(1 - step / self.steps))
         with torch.no_grad():
             logits = self.guide.logits
             if not (all(t.sum().isfinite() for t in logits.raw) and self.counts.is_sound(logits)):
                 raise self._divergence()
-        self._adam.forget()
-        return history_table(parts, variational=family is not None)
+        self.adam.forget()
+        return history_table(self.history, variational=family is not None)
 
     def draw_elbo(self) -> float:
         """An independent, unbiased estimate of the ELBO as the guide stands."""
@@ -146,20 +156,35 @@ class Run:
             is_plain = self.model.energy == Dot() and not isinstance(self.model.prior, RowPrior)
             if not (counts.family.is_normalized and is_plain):
                 self._match_totals(counts, 2)
-        self._adam.remember(_memory(self.warm_up_steps / _WARM_UP_SHARE), counts.batches)
-        for step in range(self.warm_up_steps):
+        self.adam.remember(_memory(self.warm_up_steps / _WARM_UP_SHARE), counts.batches)
+        for step in self._steps(self.warm_up_steps):
             self._step(1.0, search.observed)
             search.adjust(self.guide, step, self.warm_up_steps)
         search.finish()
 
+    def _steps(self, count: int) -> Iterator[int]:
+        """The next steps, without those that a checkpoint has taken, and with new checkpoints."""
+        saved = self._checkpoint
+        for step in range(count):
+            self._taken += 1
+            if not saved or self._taken > saved.steps:
+                yield step
+                if saved and (saved.is_due or self._taken == self.warm_up_steps + self.steps):
+                    saved.save(self._taken, run_state.capture(self))
+                continue
+            self.options.progress.tick()
+            if self._taken == saved.steps and saved.state:
+                run_state.restore(self, saved.state)
+                saved.state = None
+
     def _step(self, share: float, observed: Sampled | None = None) -> dict[str, float]:
         counts = observed or self.counts
-        self._adam.rate = self.options.learning_rate * self._pace * share
+        self.adam.rate = self.options.learning_rate * self._pace * share
         counts.set_effort(self.options.columns, haste=share)
         # torch's threads spin for a while after each operation, on cores that the kernel needs.
         threads = 1 + sum(counts.shape) * self.model.dim // _NUMBERS_PER_THREAD
         with torch_threads(threads) if counts.is_compiled else nullcontext():
-            SVI(self.model, self.guide, self._adam, self._loss).step(counts)
+            SVI(self.model, self.guide, self.adam, self._loss).step(counts)
         if not math.isfinite(sum(self._loss.parts.values())):
             raise self._divergence()
         counts.renormalize(0.7 * min(2 * share, 1))

@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayes_w2v.data.corpus import Corpus
 from bayes_w2v.display import ShownAsTable, Table
-from bayes_w2v.inference.fit import fit
+from bayes_w2v.inference.fit import finished_fit
 from bayes_w2v.models.model import Model
 from bayes_w2v.models.pair_models import SkipGram
 from bayes_w2v.results.drawing import forest
@@ -69,7 +69,7 @@ def sensitivity(
     rows, level = {}, 0.9
     for window, text in corpora.items():
         for sized in models:
-            found = statistic(fit(sized, text, **options))
+            found = statistic(finished_fit(sized, text, **options))
             if np.ndim(found.value if isinstance(found, Estimate) else found):
                 raise ValueError("statistic must give one number, or the Estimate of one")
             if not isinstance(found, Estimate):

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from bayes_w2v import memory
 from bayes_w2v.data.axes import Axis
 from bayes_w2v.data.corpus import Corpus, corpus_of
 from bayes_w2v.inference import drift_evidence
@@ -32,7 +33,6 @@ from bayes_w2v.results.sliced_fit import SlicedFit
 from bayes_w2v.results.slices import VARIANCES, Slices
 
 _MOST_SLICES = 128
-_MOST_NUMBERS = 400_000_000
 _MOST_STEPS = 60
 _BIAS_PASSES = 4
 
@@ -68,11 +68,12 @@ def _checked(
     count = math.prod(len(axis.labels) for axis in axes)
     if count > _MOST_SLICES:
         raise ValueError(f"There are {count:,} slices, and the limit is {_MOST_SLICES}. Use bins=.")
-    if (numbers := count * len(corpus.words) * model.dim) > _MOST_NUMBERS:
-        raise ValueError(
-            f"{count} slices of these vectors would need about {numbers * 36e-9:.0f} GB, and the "
-            f"limit is {_MOST_NUMBERS * 36e-9:.0f} GB. Use fewer bins, or raise min_count."
-        )
+    needed = memory.fitting_bytes(
+        2 * corpus.expected_cells(), (count * len(corpus.words), 0), model.dim
+    )
+    memory.check_memory(
+        f"A fit of {count} slices", needed, "Use fewer bins, lower dim, or raise min_count"
+    )
     return corpus, axes
 
 
@@ -127,7 +128,7 @@ def _fit_together(
             options, init=static, steps=options.steps or min(static.settings["steps"], _MOST_STEPS)
         ),
     )
-    history = run.descend(str(options.guide) if options.method == "vi" else None)
+    history = run.complete(str(options.guide) if options.method == "vi" else None)
     elbo = elbo_estimate(run.draw_elbo, 4) if options.method == "vi" else {}
     drift, shifts = (
         run.guide.points[name].detach() for name in ("word_drift", "context_bias_shift")

@@ -131,6 +131,8 @@ class Pretrained(_Informed):
         usual = _USUAL_SCALE
         if fit is not None and fit.settings["prior"].startswith("Normal"):
             usual = fit.settings["prior_scale"]
+        elif fit is None and len(used := self.vectors[self.vectors.index.isin(names[0])]) > dim:
+            usual = float(np.sqrt(used.var().mean())) or usual  # vectors come in any units
         sides = [self._beliefs(side, names[side], dim, usual) for side in (0, 1)]
         if not sides[0].scaled.any():
             raise ValueError(

@@ -30,6 +30,7 @@ class Occasions(Sampled):
 
     is_compiled = False
     pace = 0.5
+    moving = ("information", "_waiting", "_design")
     usual_steps = _STEPS
 
     def __init__(

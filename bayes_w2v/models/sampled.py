@@ -22,6 +22,7 @@ class Sampled:
             it is about the curvature of the likelihood in that row's vector.
         batches: How many estimates it takes to see all the data once.
         pace: The share of the learning rate that suits the estimates' noise.
+        moving: The attributes that one step leaves for the next, which a checkpoint keeps.
     """
 
     names: tuple[list[str], list[str]]
@@ -32,6 +33,7 @@ class Sampled:
     rng: np.random.Generator
     batches: int = 1
     pace: float = 1.0
+    moving: tuple[str, ...] = ()
     is_compiled = True  # rather than computed by torch
 
     @property

@@ -32,6 +32,8 @@ class SampledCounts(Sampled):
     It has no prior; ``renormalize`` moves it toward that optimum between steps.
     """
 
+    moving = ("log_inverse_z", "center", "information")
+
     def __init__(
         self,
         counts: PairCounts,

@@ -29,6 +29,7 @@ class Tokens(Sampled):
 
     usual_steps = _STEPS
     pace = 0.5
+    moving = ("information", "_waiting", "_curvature")
 
     def __init__(
         self, corpus: Corpus, negatives: float, noise: np.ndarray, rng: np.random.Generator | None

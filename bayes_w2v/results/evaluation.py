@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from bayes_w2v.data.sources import read_lines
+from bayes_w2v.data.files import read_lines
 from bayes_w2v.data.tokens import fold
 
 _QUESTIONS_PER_BLOCK = 256

@@ -1,4 +1,4 @@
-"""The file of a saved fit: safetensors, with one JSON document stored as bytes.
+"""The file of a saved fit.
 
 Arrays are named ``part.field``, and the JSON holds each part's other fields under ``part``. So the
 field names of the classes below are the format: to rename one, raise ``FORMAT`` and migrate.
@@ -7,19 +7,14 @@ field names of the classes below are the format: to rename one, raise ``FORMAT``
 from __future__ import annotations
 
 import dataclasses
-import json
 import os
-import uuid
-import zlib
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
 
+from bayes_w2v import containers
 from bayes_w2v.data.axes import Axis
 from bayes_w2v.data.window import Dependencies, Weighting, WholeSet, Window
 from bayes_w2v.models import energies
@@ -80,19 +75,15 @@ def write(fit: Fit, path: str | os.PathLike[str]) -> None:
         document[part] = {}
         for name, value in values.items():
             if isinstance(value, np.ndarray):
-                # safetensors silently scrambles any other order.
-                arrays[f"{part}.{name}"] = np.asarray(value, order="C")
+                arrays[f"{part}.{name}"] = value
             else:
                 document[part][name] = value
-    arrays["json"] = np.frombuffer(json.dumps(document).encode(), np.uint8)
-    metadata = {"bayes_w2v_format": str(FORMAT), "crc32": _checksum(arrays)}
-    _write_atomically(arrays, metadata, Path(path).expanduser().resolve())
+    containers.write(path, "fit", FORMAT, document, arrays)
 
 
 def read(path: str | os.PathLike[str], energy: Any) -> dict[str, Any]:
     """The arguments of ``Fit``, with any slices and the one that was selected."""
-    arrays = _read_arrays(Path(path).expanduser())
-    document = json.loads(arrays.pop("json").tobytes())
+    document, arrays = containers.read(path, "fit", FORMAT)
     document = _FORMAT_1_DEFAULTS | {"energy": {}} | document
     for key, array in arrays.items():
         part, name = key.split(".", 1)
@@ -165,50 +156,3 @@ def _own_fields(part: Any) -> dict[str, Any]:
 
 def _table(stored: Any) -> pd.DataFrame | None:
     return None if stored is None else pd.DataFrame.from_dict(stored, "tight")
-
-
-def _checksum(arrays: dict[str, np.ndarray]) -> str:
-    total = 0
-    for name in sorted(arrays):
-        total = zlib.crc32(arrays[name].data, total)
-    return str(total)
-
-
-def _write_atomically(arrays: dict[str, np.ndarray], metadata: dict[str, str], path: Path) -> None:
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"Cannot save to {path}: there is no folder {path.parent}")
-    draft = path.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        draft.touch()
-        mode = draft.stat().st_mode  # safetensors would make the file private
-        save_file(arrays, draft, metadata)
-        draft.chmod(mode)
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except SafetensorError as error:
-        raise OSError(f"Cannot save to {path}: {error}") from None
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def _read_arrays(path: Path) -> dict[str, np.ndarray]:
-    if not path.is_file():
-        raise FileNotFoundError(f"No such file: {path}")
-    try:
-        with safe_open(path, "np") as file:
-            metadata = file.metadata() or {}
-            version = metadata.get("bayes_w2v_format", "")
-            if not version.isdigit():
-                raise ValueError(f"{path} is not a fit saved by bayes_w2v")
-            if int(version) > FORMAT:
-                raise ValueError(
-                    f"{path} has format {version}, and this bayes_w2v reads up to {FORMAT}. "
-                    "Upgrade bayes_w2v."
-                )
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except SafetensorError as error:
-        raise ValueError(f"{path} is damaged, or not a fit saved by bayes_w2v: {error}") from None
-    if _checksum(arrays) != metadata.get("crc32"):
-        raise ValueError(f"{path} is damaged: its contents do not match their checksum")
-    return arrays

@@ -12,6 +12,7 @@ import torch
 
 from bayes_w2v.data.corpus import Data
 from bayes_w2v.data.tokens import Tokenizer
+from bayes_w2v.data.vector_files import write_vectors
 from bayes_w2v.data.window import Weighting
 from bayes_w2v.display import Table, summary_html
 from bayes_w2v.models.conditionals import PAIRED_FAMILIES, Conditional
@@ -19,6 +20,7 @@ from bayes_w2v.models.energies import is_tied
 from bayes_w2v.results import (
     associations,
     evaluation,
+    exports,
     files,
     items,
     new_words,
@@ -399,6 +401,32 @@ class Fit:
         """
         files.write(self, path)
 
+    def save_word2vec(self, path: Path, *, binary: bool | None = None) -> None:
+        """Write the vectors alone, in word2vec's format: binary if the name holds ``.bin``.
+
+        >>> post.save_word2vec(folder / "animals.bin")
+        >>> np.array_equal(bw.read_vectors(folder / "animals.bin"), post.vectors)
+        True
+        """
+        write_vectors(path, self.words, self.vectors, binary)
+
+    def save_projector(self, folder: Path) -> None:
+        """Write ``vectors.tsv`` and ``metadata.tsv`` for the Embedding Projector.
+
+        >>> post.save_projector(folder)
+        >>> (folder / "metadata.tsv").read_text().split()[:2]
+        ['word', 'count']
+        """
+        exports.write_projector(self, folder)
+
+    def to_gensim(self) -> Any:
+        """A copy of the vectors as gensim's ``KeyedVectors``, with their counts.
+
+        >>> np.array_equal(post.to_gensim()["cat"], post["cat"])
+        True
+        """
+        return exports.to_gensim(self)
+
     def _places(self, words: Words | None) -> np.ndarray:
         return np.arange(len(self)) if words is None else self.parameters.words.find(words).ravel()
 
@@ -418,13 +446,14 @@ class Fit:
         return queries.estimate_pairs(query, self, *places, level)
 
     @property
-    def _slice_name(self) -> str:
-        return f"{self.settings['slice']}: " if "slice" in self.settings else ""
+    def _title(self) -> str:
+        state = "UNFINISHED " if self.settings.get("unfinished") else ""
+        return state + (f"{self.settings['slice']}: " if "slice" in self.settings else "")
 
     def __repr__(self) -> str:
         settings = self.settings
         return (
-            f"Fit({self._slice_name}{settings['model']} by {settings['method']}, "
+            f"Fit({self._title}{settings['model']} by {settings['method']}, "
             f"{len(self):,} words, {self.dim} dimensions, prior {settings['prior']}; "
             f"{settings['intervals']})"
         )
@@ -438,4 +467,4 @@ class Fit:
             "Uncertainty": settings["intervals"],
             "Time": f"{settings['seconds']:.1f} s",
         }
-        return summary_html(f"{self._slice_name}{settings['model']} by {settings['method']}", facts)
+        return summary_html(f"{self._title}{settings['model']} by {settings['method']}", facts)

@@ -82,7 +82,9 @@ def _examples(fit: Fit, word: str, sentences: Any, tokenizer: Tokenizer | None) 
     """The sentences under the fit's own weights, with the new word last."""
     if fit.weighting is None:
         raise ValueError("This fit was not made from windows of text, so it cannot read sentences")
-    corpus = Corpus(sentences, min_count=1, tokenizer=tokenizer)
+    corpus = Corpus(
+        sentences, min_count=1, tokenizer=tokenizer, lowercase=fit.settings.get("lowercase", True)
+    )
     if word not in corpus.words:
         raise ValueError(f"{word!r} is not a token of the sentences: {corpus.words[:12]}")
     weighting = replace(fit.weighting, keep=np.append(fit.weighting.keep, 1.0))

@@ -1,0 +1,53 @@
+"""Estimates of memory, to refuse a job at once that could only end in a crash."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+_BYTES_PER_COUNTED_CELL = 12
+_BYTES_PER_FITTED_CELL = 18
+_BYTES_PER_TOKEN = 8
+_TABLE_COPIES = 9
+_SQUARE_COPIES = 40  # of a (dim, dim) matrix, in a block of curvatures and their factors
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_BANDS_PER_DOUBLING = 4
+
+
+def expected_cells(word_counts: np.ndarray, contexts_per_token: float) -> float:
+    """How many distinct pairs there would be if words met at random. Real text has fewer."""
+    seen = word_counts[word_counts > 0]
+    bands = (np.log2(seen) * _BANDS_PER_DOUBLING).astype(int)
+    sizes = np.bincount(bands - bands.min())
+    counts = np.bincount(bands - bands.min(), seen) / np.maximum(sizes, 1)
+    rates = np.outer(counts, counts) * contexts_per_token / word_counts.sum()
+    return float(sizes @ -np.expm1(-rates) @ sizes)
+
+
+def counting_bytes(cells: float, tokens: int) -> float:
+    return cells * _BYTES_PER_COUNTED_CELL + tokens * _BYTES_PER_TOKEN
+
+
+def fitting_bytes(cells: float, shape: tuple[int, int], dim: int) -> float:
+    return cells * _BYTES_PER_FITTED_CELL + 4.0 * dim * (
+        _TABLE_COPIES * sum(shape) + _SQUARE_COPIES * dim
+    )
+
+
+def available_bytes() -> float:
+    if stated := os.environ.get("BAYES_W2V_MEMORY_GB"):
+        return float(stated) * 1e9
+    free = float(psutil.virtual_memory().available)
+    with suppress(OSError, ValueError):  # no container, or one without a limit
+        free = min(free, int(_CONTAINER_LIMIT.read_text()) - psutil.Process().memory_info().rss)
+    return free
+
+
+def check_memory(job: str, needed: float, remedies: str) -> None:
+    if needed > 1e7 and needed > (free := available_bytes()):
+        raise MemoryError(
+            f"{job} needs about {needed / 1e9:,.2f} GB, and {free / 1e9:,.2f} GB is free. "
+            f"{remedies}. To try anyway, set BAYES_W2V_MEMORY_GB."
+        )

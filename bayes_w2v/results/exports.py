@@ -1,0 +1,42 @@
+"""A fit's vectors, for other tools."""
+
+from __future__ import annotations
+
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayes_w2v.atomic import replacing
+from bayes_w2v.display import for_spreadsheets
+
+if TYPE_CHECKING:
+    from bayes_w2v.results.fit import Fit
+
+_ESCAPES = str.maketrans({"\t": r"\t", "\n": r"\n", "\r": r"\r"})
+
+
+def to_gensim(fit: Fit) -> Any:
+    try:
+        from gensim.models import KeyedVectors
+    except ImportError:
+        raise ImportError("to_gensim needs gensim: pip install gensim") from None
+
+    vectors = KeyedVectors(fit.dim)
+    vectors.add_vectors(fit.words, fit.vectors.copy())
+    vectors.expandos["count"] = np.rint(fit.word_counts).astype(np.int64)
+    return vectors
+
+
+def write_projector(fit: Fit, folder: str | PathLike[str]) -> None:
+    folder = Path(folder).expanduser()
+    folder.mkdir(exist_ok=True)
+    # The Projector knows no quoting, so a tab or a line break in a word is spelled out.
+    rows = (
+        f"{for_spreadsheets(word.translate(_ESCAPES))}\t{count:.12g}\n"
+        for word, count in zip(fit.words, fit.word_counts, strict=True)
+    )
+    with replacing(folder / "vectors.tsv") as vectors, replacing(folder / "metadata.tsv") as labels:
+        np.savetxt(vectors, fit.vectors, "%.9g", "\t")
+        labels.write_bytes("".join(["word\tcount\n", *rows]).encode())
