@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from bayes_w2v.data.corpus import Corpus
     from bayes_w2v.data.counts import PairCounts
     from bayes_w2v.data.observations import Observations
+    from bayes_w2v.data.shards import count
     from bayes_w2v.data.tokens import tokenize
     from bayes_w2v.data.vector_files import read_vectors
     from bayes_w2v.data.window import WholeSet, Window
@@ -54,6 +55,7 @@ _HOMES = {
     "Window": "data.window",
     "check_calibration": "inference.check",
     "compare": "results.comparison",
+    "count": "data.shards",
     "datasets": "data.datasets",
     "energies": "models.energies",
     "fit": "inference.fit",

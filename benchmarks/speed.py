@@ -124,6 +124,15 @@ def growth(args):
     )
 
 
+def sharded(args):
+    """Counted without holding the text."""
+    texts = {"17M": wikipedia(args.data), "170M, generated": generated(args.data, 10)}
+    report(
+        "sharded",
+        [train(args, name, "sharded", text, False, **MAP) for name, text in texts.items()],
+    )
+
+
 def first_use(args):
     """The same small fit with an empty and with a filled cache of compiled kernels."""
     with tempfile.TemporaryDirectory() as cache:
@@ -243,7 +252,7 @@ def time_calls(args, text):
 
 
 if __name__ == "__main__":
-    everything = headline, small, shapes, convergence, growth, first_use, calls, tuned
+    everything = headline, small, shapes, convergence, growth, sharded, first_use, calls, tuned
     parts = {part.__name__: part for part in everything}
     args = arguments(__doc__, parts)
     for part in args.parts:

@@ -19,6 +19,23 @@ def ours(text, dim=100, window=5, model="SkipGram", **options):
     return fit.words, fit.vectors
 
 
+def sharded(text, **options):
+    import bayes_w2v as bw
+
+    started, counts = time.perf_counter(), bw.count(text)
+    print(
+        counts, f"counted in {time.perf_counter() - started:.0f} s", f"{peak_bytes() / 1e9:.1f} GB"
+    )
+    print(f"{sum(matrix.nnz for matrix in counts.folds.matrices):,} cells in folds", flush=True)
+    fit = bw.fit(bw.SkipGram(), counts, progress=False, **options)
+    return fit.words, fit.vectors
+
+
+def peak_bytes():
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+
+
 def gensim(text, dim=100, window=5, sg=1, **options):
     from gensim.models import Word2Vec
 
@@ -74,9 +91,7 @@ if __name__ == "__main__":
     started = time.perf_counter()
     result = globals()[name](text, **json.loads(options))
     seconds = time.perf_counter() - started
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
+    peak = peak_bytes()
 
     import numpy as np
 

@@ -9,8 +9,10 @@ from torch.distributions import Bernoulli, Categorical, NegativeBinomial, Poisso
 import bayes_w2v as bw
 from bayes_w2v import compiled
 from bayes_w2v.isolation import seeded
+from bayes_w2v.kernels import dense
 from bayes_w2v.kernels import logits as logits_module
 from bayes_w2v.kernels.curvature import frequency_sample, row_curvature
+from bayes_w2v.kernels.engine import LOCAL, Engine
 from bayes_w2v.kernels.logits import Logits, Tables
 from bayes_w2v.kernels.tiles import Tiles
 from bayes_w2v.models.pairs import Pairs, draw_pairs
@@ -61,9 +63,9 @@ def pairs_of(model, counts, tables):
     return Pairs(Logits(model.energy, tables), model.family(counts), counts.word_totals)
 
 
-def settled(model, counts, tables):
+def settled(model, counts, tables, engine=LOCAL):
     """Sampled counts whose normalizer is exact."""
-    sampled = model.sampled(counts, counts.shape[1], np.random.default_rng(0))
+    sampled = model.sampled(counts, counts.shape[1], np.random.default_rng(0), engine)
     for _ in range(4):
         sampled.log_prob(Logits(model.energy, tables))
         sampled.renormalize()
@@ -119,6 +121,20 @@ def test_sampled_value_and_gradients_are_unbiased(model, shape):
     assert abs(errors[0]) < 4
     assert errors.abs().max() < 5.5
     assert errors.square().mean() < 1.4
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("shape", [(23, 31), (530, 70)])
+def test_the_device_path_is_exact_across_blocks(kind, shape, monkeypatch):
+    monkeypatch.setattr(dense, "CELLS_PER_BLOCK", 300)
+    counts, tables = problem(*shape, fractional=True)
+    there = settled(kind(4), counts, tables, Engine(torch.device("cpu")))
+    there.set_effort(2, haste=1.0)
+    value = pairs_of(kind(4), counts, tables).log_prob(there)
+    expected = obvious_log_prob(kind(4), counts, tables)
+    assert value.item() == pytest.approx(expected.item(), rel=1e-5)
+    found, wanted = (torch.autograd.grad(x, tables) for x in (value, expected))
+    torch.testing.assert_close(found, wanted, atol=5e-3, rtol=1e-3)
 
 
 def test_sums_do_not_depend_on_the_number_of_threads(monkeypatch):

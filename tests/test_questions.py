@@ -142,7 +142,7 @@ def test_spectrum_of_simulated_pairs_matches_its_prediction(simulated):
 
 @pytest.mark.parametrize("kind", [bw.SkipGram, bw.Boltzmann])
 def test_a_new_word_lands_where_its_twin_is(kind, corpus, documents, tmp_path):
-    fit = bw.fit(kind(4), corpus, calibrate=False)
+    fit = bw.fit(kind(4), corpus, "laplace", calibrate=False)
     places = [(d, k) for d in documents for k, word in enumerate(d) if word == "cat"]
     renamed = [[*d[:k], "yak", *d[k + 1 :]] for d, k in places]
     many, few = (fit.with_word("yak", renamed[:count]) for count in (9999, 2))

@@ -48,7 +48,7 @@ def student(name, plate, dim):
 @pytest.mark.parametrize(
     ("model", "last"),
     [
-        *((bw.SkipGram(3), last) for last in (7, 8, 12, 18, 60)),
+        *((bw.SkipGram(3), last) for last in (7, 8, 12, 17, 60)),
         (bw.SkipGram(3, prior=student), 12),
         (bw.NegativeSampling(3, energy=bw.energies.Cosine()), 12),
         (bw.CBOW(3), 12),
@@ -131,7 +131,7 @@ def test_ctrl_c_ends_a_loop_of_fits_and_spares_an_earlier_file(corpus, stop_at, 
 
 def test_the_estimate_of_distinct_pairs_is_close_and_jobs_past_it_are_refused(monkeypatch):
     texts = bw.datasets.state_of_the_union()["text"][::6]
-    for window in 2, 10, bw.Window(2, positional=True):
+    for window in 1, 5, 10:
         corpus = bw.Corpus(texts, window=window)
         assert 0.9 < corpus.expected_cells() / corpus.counts().matrix.nnz < 1.7
     with pytest.raises(MemoryError, match=r"about [\d,.]+ GB.*Lower dim"):

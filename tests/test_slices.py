@@ -29,8 +29,8 @@ def bursty_documents(moves, seed=0, boosts=None):
     for number, move in enumerate(moves):
         logits = (words + move + rng.normal(0, 0.25, words.shape)) @ contexts.T
         ends = softmax(logits + (0 if boosts is None else boosts[number]), axis=1).cumsum(axis=1)
-        heads = rng.integers(WORDS, size=500)
-        picks = (rng.random((500, 1)) > ends[heads, :-1]).sum(axis=1)
+        heads = rng.integers(WORDS, size=1000)
+        picks = (rng.random((1000, 1)) > ends[heads, :-1]).sum(axis=1)
         documents.append(
             [token for w, c in zip(heads, picks, strict=True) for token in (f"w{w}", f"c{c}")]
         )
@@ -69,7 +69,7 @@ def test_planted_changes_are_marked_but_bursts_and_frequencies_are_not(walk):
     assert words["changed"].sum() <= MOVED + 1
     assert (words["low"] <= words["change"]).all()
     assert (words["change"] <= words["high"]).all()
-    assert words["change"][MOVED:].max() < 0.5 * words["low"][:MOVED].min()
+    assert words["change"][MOVED:].max() < 0.1 * words["change"][:MOVED].min()
     assert words.loc["w0", ["from", "to"]].tolist() == [1900, 2000]
     assert words.loc["w0", "gained"]
 
@@ -99,7 +99,7 @@ def test_a_slice_is_an_ordinary_fit_whose_draws_are_the_joint_ones(walk, tmp_pat
     )
     assert late.probability("c0", given="w9").low > fit.at(1900).probability("c0", given="w9").high
     assert len(late.neighbors("w0", topn=3)) >= 3
-    assert late.word_counts.sum() == fit.slices.loc[2000, "tokens"] == 20_000
+    assert late.word_counts.sum() == fit.slices.loc[2000, "tokens"] == 40_000
 
     for saved in fit, late:
         saved.save(tmp_path / "fit")

@@ -98,6 +98,13 @@ def test_an_unclear_file_is_named_with_its_line_and_cause(tmp_path, name, saved,
         bw.Corpus(tmp_path / name, text=text)
 
 
+@given(st.lists(st.text(st.sampled_from("a1 हिéд语ع"), max_size=6), max_size=4))
+def test_utf8_is_never_taken_for_another_encoding(tmp_path_factory, lines):
+    path, lines = tmp_path_factory.mktemp("text") / "a.txt", [*lines, "0 0"]
+    path.write_text("\n".join(lines), "utf-8")
+    assert content(path, tokenizer=str.split) == content(lines, tokenizer=str.split)
+
+
 def test_missing_texts_are_counted(tmp_path):
     records = [{"text": "a b"}, {"text": None}, {"text": ["a", "b"]}]
     (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, records)))

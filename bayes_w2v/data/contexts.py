@@ -15,14 +15,24 @@ _Links = Iterator[tuple[str, np.ndarray, np.ndarray, float]]
 
 
 def count_contexts(
-    text: Text, lookup: np.ndarray, weighting: Weighting, words: list[str], contexts: list[str]
+    text: Text,
+    lookup: np.ndarray,
+    weighting: Weighting,
+    words: list[str],
+    contexts: list[str],
+    only: np.ndarray | None = None,
 ) -> sparse.csr_matrix:
-    """Weighted pair counts, (words, contexts). ``lookup`` maps token ids to words, or to -1."""
+    """Weighted pair counts, (words, contexts). ``lookup`` maps token ids to words, or to -1.
+
+    ``only`` is a mask of the rows to fill.
+    """
     rule, keep = weighting.window, weighting.keep
+    if isinstance(rule, Window) and not rule.positional:
+        return count_pairs(text, lookup, keep, rule, only)
+    if only is not None:
+        return only_rows(count_contexts(text, lookup, weighting, words, contexts), only)
     if isinstance(rule, WholeSet):
         return _count_sets(text, lookup, rule, keep)
-    if isinstance(rule, Window) and not rule.positional:
-        return count_pairs(text, lookup, keep, rule)
     places = {name: place for place, name in enumerate(contexts)}
     shape, parts = (len(words), len(contexts)), []
     for label, rows, others, weight in _links(text, lookup, rule):
@@ -40,6 +50,11 @@ def count_contexts(
         for name in ("data", "row", "col")
     )
     return sparse.csr_matrix((data, (rows, columns)), shape, np.float64)
+
+
+def only_rows(matrix: sparse.csr_matrix, rows: np.ndarray) -> sparse.csr_matrix:
+    kept, indptr = matrix[rows], np.append(0, np.cumsum(np.diff(matrix.indptr) * rows))
+    return sparse.csr_matrix((kept.data, kept.indices, indptr), matrix.shape)
 
 
 def frequent_contexts(

@@ -13,9 +13,10 @@ import pandas as pd
 from bayes_w2v import memory
 from bayes_w2v.checks import check_choice, check_integer, check_positive, check_share
 from bayes_w2v.data.axes import Axis
-from bayes_w2v.data.contexts import count_contexts, frequent_contexts
+from bayes_w2v.data.contexts import count_contexts, frequent_contexts, only_rows
 from bayes_w2v.data.counts import PairCounts
 from bayes_w2v.data.files import find_files
+from bayes_w2v.data.folds import FOLDS, Folds
 from bayes_w2v.data.names import distinct_names, find_names
 from bayes_w2v.data.parses import ParseReader
 from bayes_w2v.data.passages import find_passages
@@ -23,7 +24,15 @@ from bayes_w2v.data.sources import Documents
 from bayes_w2v.data.text import Text
 from bayes_w2v.data.tokens import Tokenizer, encode, fold
 from bayes_w2v.data.vocabulary import Merge, frequent_words, merged
-from bayes_w2v.data.window import Dependencies, Rule, Weighting, WholeSet, Window, has_labels
+from bayes_w2v.data.window import (
+    Dependencies,
+    Rule,
+    Weighting,
+    WholeSet,
+    Window,
+    has_labels,
+    rule_settings,
+)
 from bayes_w2v.display import Table, summary_html
 
 
@@ -124,7 +133,14 @@ class Corpus:
         type_counts = self.text.type_counts()
         if vocabulary is None:
             stopped = [*stopped, *(fold(word, lowercase) for word in stopped)]
-            self.words = frequent_words(self.text, type_counts, min_count, min_documents, stopped)
+            self.words = frequent_words(
+                types,
+                type_counts,
+                lambda: self.text.type_spread()[0],
+                min_count,
+                min_documents,
+                stopped,
+            )
         else:
             self.words = distinct_names(vocabulary, "vocabulary")
         self.lookup = self.text.lookup(self.words)
@@ -201,7 +217,6 @@ class Corpus:
     @property
     def settings(self) -> dict[str, Any]:
         """How the text was read and its pairs were weighted."""
-        window = self.weighting.window
         return {
             "tokens": self.n_tokens,
             "documents": self.n_documents,
@@ -209,31 +224,15 @@ class Corpus:
             "unit": self.text.unit,
             **self._reading,
             "min_count": self.min_count,
-            "contexts": "Positions"
-            if isinstance(window, Window) and window.positional
-            else type(window).__name__,
-            "window": getattr(window, "size", None),
-            "window_weighted": getattr(window, "weighted", False),
-            "window_side": getattr(window, "side", None),
-            "subsample": self.weighting.subsample,
+            **rule_settings(self.weighting),
         }
 
     def expected_cells(self) -> float:
         """About how many distinct pairs ``counts`` will hold, or somewhat fewer."""
-        rule, total = self.weighting.window, self.word_counts.sum()
-        if not total:
+        if not self.word_counts.any():
             return 0.0
         lengths = self.text.lengths.astype(np.float64)
-        reach = (
-            float(lengths @ (lengths - 1) / lengths.sum())
-            if not isinstance(rule, Dependencies)
-            else 2.0
-        )
-        if isinstance(rule, Window):  # subsampling stretches the window
-            reach = min(
-                reach,
-                len(rule.steps) * rule.size * total / (self.word_counts @ self.weighting.keep),
-            )
+        reach = self.weighting.reach(self.word_counts, lengths @ (lengths - 1) / lengths.sum())
         kinds = max(len(self.contexts) / len(self.words), 1)
         return kinds * memory.expected_cells(self.word_counts, reach / kinds)
 
@@ -269,6 +268,16 @@ class Corpus:
             self.weighting.window, self.weighting.subsample, train.word_counts
         )
         return train, held_out
+
+    def count_folds(self) -> Folds:
+        """The counts of a few random sets of whole units."""
+        text = self.text.divisible()
+        labels, units = np.unique(text.units, return_inverse=True)
+        folds = np.random.default_rng(0).permutation(len(labels))[units] % FOLDS
+        parts = [self.with_text(text.select(folds == k)) for k in np.unique(folds)]
+        counts = np.stack([part.word_counts for part in parts])
+        settings = self.settings | {"unit": text.unit}
+        return Folds([part.counts().matrix for part in parts], counts, self.weighting, settings)
 
     def slice_ids(self, axes: list[Axis]) -> np.ndarray:
         """Each document's slice along these axes, the last one fastest."""
@@ -366,8 +375,22 @@ class Corpus:
 Data = Corpus | PairCounts
 
 
-def counts_of(data: Data) -> PairCounts:
-    return data.counts() if isinstance(data, Corpus) else data
+def counts_of(data: Data, rows: np.ndarray | None = None) -> PairCounts:
+    """With a mask of ``rows``, the others are left empty."""
+    if rows is None or rows.all():
+        return data.counts() if isinstance(data, Corpus) else data
+    if isinstance(data, Corpus):
+        matrix = count_contexts(
+            data.text, data.lookup, data.weighting, data.words, data.contexts, rows
+        )
+    else:
+        matrix = only_rows(data.matrix, rows)
+    return PairCounts(matrix, data.words, data.contexts)
+
+
+def text_facts(data: Any) -> Corpus | Folds | None:
+    """What knows the word counts, the weights and the settings of the text behind the data."""
+    return corpus_of(data) or getattr(data, "folds", None)
 
 
 def corpus_of(data: Any) -> Corpus | None:

@@ -16,7 +16,7 @@ _PREFETCH_DISTANCE = 8
 
 
 def count_pairs(
-    text: Text, lookup: np.ndarray, keep: np.ndarray, window: Window
+    text: Text, lookup: np.ndarray, keep: np.ndarray, window: Window, only: np.ndarray | None = None
 ) -> sparse.csr_matrix:
     """Weighted pair counts, (words, words). ``lookup`` maps token ids to words, or to -1.
 
@@ -36,13 +36,14 @@ def count_pairs(
     most_contexts = len(steps) * np.ceil(window.size / keep.min() + 1)
     row_bounds = np.minimum(np.diff(first_position[:-1]) * most_contexts, n_words).astype(np.int64)
     row_sizes = np.zeros(n_words, np.int64)
+    wanted = np.ones(n_words, bool) if only is None else only
 
     def count_rows(rows: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
         bound = row_bounds[slice(*rows)].sum()
         columns, weights = np.empty(bound, np.int32), np.empty(bound)
         size = _count_rows(
             *rows, stream, positions, first_position, widths, float(window.size), fade, steps,
-            columns, weights, row_sizes,
+            wanted, columns, weights, row_sizes,
         )  # fmt: skip
         return columns[:size], weights[:size]
 
@@ -84,6 +85,7 @@ def _count_rows(
     window: float,
     fade: float,
     steps: np.ndarray,
+    wanted: np.ndarray,
     columns: np.ndarray,
     weights: np.ndarray,
     row_sizes: np.ndarray,
@@ -94,6 +96,8 @@ def _count_rows(
     one = np.uint64(1)
     size = 0
     for word in range(start, stop):
+        if not wanted[word]:
+            continue
         for occurrence in range(first_position[word], first_position[word + 1]):
             prefetch(stream, positions[min(occurrence + _PREFETCH_DISTANCE, len(positions) - 1)])
             for step in steps:

@@ -1,11 +1,15 @@
 """Word-context pair counts: all that the likelihood needs to know of a corpus."""
 
 from collections.abc import Iterable
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
+from bayes_w2v.checks import check_share
+from bayes_w2v.data import count_files
+from bayes_w2v.data.folds import Folds
 from bayes_w2v.data.long_tables import table_matrix
 from bayes_w2v.data.names import distinct_names
 from bayes_w2v.data.window import Weighting
@@ -19,7 +23,8 @@ class PairCounts:
 
     ``matrix`` is anything SciPy can make a CSR matrix of. Counts may be fractional weights.
     ``contexts`` defaults to ``words``. Counts made by ``Corpus.counts`` remember their documents
-    in ``corpus``; a fit on a bare matrix has to assume that the pairs are independent.
+    in ``corpus``, and those made by ``count`` or loaded from a file keep ``folds`` of them. A fit
+    on a bare matrix has to assume that the pairs are independent.
 
     >>> PairCounts([[0, 2], [1, 0]], ["cat", "dog"])
     PairCounts(2 words, 2 contexts, 2 cells, 3 pairs)
@@ -32,6 +37,7 @@ class PairCounts:
         self.contexts = self.words if contexts is None else distinct_names(contexts, "contexts")
         self.matrix = sparse.csr_matrix(matrix, dtype=np.float64)
         self.corpus: Corpus | None = None
+        self.folds: Folds | None = None
         if self.matrix.shape != self.shape:
             raise ValueError(
                 f"The matrix has shape {self.matrix.shape}, but there are {len(self.words)} words "
@@ -59,6 +65,51 @@ class PairCounts:
             raise ValueError("Counts must be finite and not negative")
         return cls(matrix, words, contexts)
 
+    @classmethod
+    def of_folds(cls, folds: Folds, words: list[str], contexts: list[str]) -> "PairCounts":
+        counts = cls(folds.total(), words, contexts)
+        counts.folds = folds
+        return counts
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> "PairCounts":
+        """Read what ``save`` wrote.
+
+        >>> corpus.counts().save(folder / "animals.counts")
+        >>> PairCounts.load(folder / "animals.counts").shape
+        (18, 18)
+        """
+        held, words, contexts = count_files.read(path)
+        return (cls.of_folds if isinstance(held, Folds) else cls)(held, words, contexts)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one file. Counts of a text keep folds of its documents, for calibration.
+
+        >>> corpus.counts().save(folder / "animals.counts")
+        """
+        count_files.write(path, (self.words, self.contexts), self._folds() or self.matrix)
+
+    def __add__(self, other: "PairCounts") -> "PairCounts":
+        """The counts of both, which must have the same words and weights."""
+        if not isinstance(other, PairCounts):
+            return NotImplemented
+        if (self.words, self.contexts, self.weighting) != (
+            other.words,
+            other.contexts,
+            other.weighting,
+        ):
+            raise ValueError(
+                "Only counts with the same words and weights can be added. Count the new text with "
+                "count(paths, like=counts)."
+            )
+        first, second = self._folds(), other._folds()
+        if first and second:
+            return PairCounts.of_folds(first + second, self.words, self.contexts)
+        return PairCounts(self.matrix + other.matrix, self.words, self.contexts)
+
+    def _folds(self) -> Folds | None:
+        return self.folds if self.corpus is None else self.corpus.count_folds()
+
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.words), len(self.contexts)
@@ -74,11 +125,13 @@ class PairCounts:
     @property
     def word_counts(self) -> np.ndarray:
         """Occurrences of each word in the text, or its number of pairs if there is no text."""
-        return self.word_totals if self.corpus is None else self.corpus.word_counts
+        text = self.corpus or self.folds
+        return self.word_totals if text is None else text.word_counts
 
     @property
     def weighting(self) -> Weighting | None:
-        return None if self.corpus is None else self.corpus.weighting
+        text = self.corpus or self.folds
+        return None if text is None else text.weighting
 
     def split(self, test: float = 0.1, seed: int = 0) -> tuple["PairCounts", "PairCounts"]:
         """Training and test counts: by document if they are known, else pair by pair.
@@ -92,7 +145,13 @@ class PairCounts:
         if self.corpus is not None:
             train, held_out = self.corpus.split(test, seed)
             return train.counts(), held_out.counts()
-        rng = np.random.default_rng(seed)
+        rng, test = np.random.default_rng(seed), check_share("test", test)
+        if self.folds is not None:
+            first, second = (
+                self.of_folds(part, self.words, self.contexts)
+                for part in self.folds.split(test, rng)
+            )
+            return first, second
         fraction, whole = np.modf(self.matrix.data)
         taken = rng.binomial(whole.astype(np.int64), test)
         taken = taken + fraction * (rng.random(len(whole)) < test)

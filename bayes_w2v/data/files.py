@@ -4,6 +4,7 @@ import bz2
 import glob
 import gzip
 import lzma
+import math
 import os
 import warnings
 import zlib
@@ -17,6 +18,7 @@ import charset_normalizer
 TABLE_SUFFIXES = {".csv", ".tsv", ".jsonl", ".ndjson", ".parquet"}
 _OPENERS: dict[str, Callable[..., IO[Any]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_MOST_CHAOS = 0.2
 # These may hold text that the user wants, which a plain read would garble.
 _CONTAINER_SUFFIXES = {
     ".pdf",
@@ -53,9 +55,13 @@ _STRAY_SUFFIXES = {
 }
 
 
+def is_compressed(path: Path) -> bool:
+    return path.suffix.lower() in _OPENERS
+
+
 def suffix_of(path: Path) -> str:
     """Under any compression."""
-    return (path.with_suffix("") if path.suffix.lower() in _OPENERS else path).suffix.lower()
+    return (path.with_suffix("") if is_compressed(path) else path).suffix.lower()
 
 
 def find_files(source: str | os.PathLike[str], *, tables: bool = False) -> list[Path]:
@@ -109,8 +115,13 @@ def opened(path: Path, mode: str, **options: Any) -> Iterator[IO[Any]]:
 
 def encoding_of(path: Path) -> str:
     with opened(path, "rb") as raw:
-        match = charset_normalizer.from_bytes(raw.read(), cp_isolation=_ENCODINGS).best()
-    return "utf-8-sig" if match is None or match.encoding == "utf_8" else match.encoding
+        found = charset_normalizer.from_bytes(
+            raw.read(), cp_isolation=_ENCODINGS, threshold=math.inf
+        )
+    # Other text is hardly ever valid UTF-8, so that reading wins however odd it looks.
+    if any("utf_8" in match.could_be_from_charset for match in found):
+        return "utf-8-sig"
+    return next((match.encoding for match in found if match.chaos < _MOST_CHAOS), "utf-8-sig")
 
 
 def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:

@@ -73,17 +73,23 @@ def _header(line: str) -> tuple[int, int] | None:
 
 
 def _text_rows(path: Path, encoding: str | None) -> Rows:
-    lines = (line.rstrip("\n ") for line in read_lines(path, encoding) if line.strip(" \n"))
-    first = next(lines, "")
-    if not first:
+    lines = (line for line in read_lines(path, encoding) if line.strip(" \n"))
+    if not (first := next(lines, "")):
         return
     header = _header(first)
-    dim = header[1] if header else first.count(" ")
-    count = 0
+    dim = header[1] if header else first.rstrip("\n ").count(" ")
+    count, earlier = 0, [""]
     for count, line in enumerate(lines if header else chain([first], lines), 1):
-        word, *numbers = line.split(" ")
+        word, *numbers = line.rstrip("\n ").split(" ")
         while not header and len(numbers) > dim > 0 and not _NUMBER.fullmatch(numbers[0]):
             word += f" {numbers.pop(0)}"  # some GloVe files have words such as ". . ."
+        if (
+            numbers
+            and line[-1] not in "\n "
+            and _decimals(numbers[-1]) < min(map(_decimals, earlier))
+        ):
+            raise ValueError(f"{path} is cut off in the last number of row {count:,}")
+        earlier = numbers
         try:
             if len(numbers) != dim or not dim:
                 raise ValueError(f"found {len(numbers)}")
@@ -95,6 +101,10 @@ def _text_rows(path: Path, encoding: str | None) -> Rows:
             ) from None
     if header and count != header[0]:
         raise ValueError(f"{path} ends at row {count:,}, but its header promises {header[0]:,}")
+
+
+def _decimals(number: str) -> int:
+    return len(number.partition(".")[2])
 
 
 def _binary_rows(path: Path, encoding: str) -> Rows:

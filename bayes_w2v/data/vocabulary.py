@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_w2v.data.text import Text
-
 Merge = Mapping[str, str] | Callable[[str], str]
 
 
@@ -26,17 +24,22 @@ def merged(types: list[str], tokens: np.ndarray, merge: Merge) -> tuple[list[str
 
 
 def frequent_words(
-    text: Text, counts: np.ndarray, min_count: int, min_documents: int, stop_words: Iterable[str]
+    types: list[str],
+    counts: np.ndarray,
+    documents: Callable[[], np.ndarray],
+    min_count: int,
+    min_documents: int,
+    stop_words: Iterable[str],
 ) -> list[str]:
     """The most frequent first, and ties in alphabetical order."""
-    types, kept = text.types, counts >= min_count
+    kept = counts >= min_count
     if not kept.any():
         raise ValueError(
             f"min_count={min_count} removes every word: the most frequent, "
             f"{types[counts.argmax()]!r}, occurs {counts.max()} times. Lower min_count."
         )
     if min_documents > 1:
-        kept &= text.type_spread()[0] >= min_documents
+        kept &= documents() >= min_documents
     stopped = set(stop_words)
     places = [place for place in np.flatnonzero(kept).tolist() if types[place] not in stopped]
     if not places:

@@ -1,7 +1,7 @@
 """Which tokens are a word's contexts, and how much each pair weighs."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -79,9 +79,29 @@ class Weighting:
         ratio = subsample * word_counts.sum() / np.maximum(word_counts, 1)
         return cls(window, subsample, np.minimum(np.sqrt(ratio) + ratio, 1.0))
 
+    def reach(self, word_counts: np.ndarray, others: float) -> float:
+        """About how many contexts a token has, if its document holds so many ``others``."""
+        if isinstance(self.window, Window):  # subsampling stretches the window
+            stretch = word_counts.sum() / (word_counts @ self.keep)
+            return min(others, len(self.window.steps) * self.window.size * stretch)
+        return others if isinstance(self.window, WholeSet) else 2.0
+
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, Weighting)
             and self.window == other.window
             and np.array_equal(self.keep, other.keep)
         )
+
+
+def rule_settings(weighting: Weighting) -> dict[str, Any]:
+    rule = weighting.window
+    return {
+        "contexts": "Positions"
+        if isinstance(rule, Window) and rule.positional
+        else type(rule).__name__,
+        "window": getattr(rule, "size", None),
+        "window_weighted": getattr(rule, "weighted", False),
+        "window_side": getattr(rule, "side", None),
+        "subsample": weighting.subsample,
+    }

@@ -26,6 +26,10 @@ def fit_bootstrap(model: Model, data: Any, options: Options) -> Fit:
 
     Every refit starts afresh: from a warm start it would stay in one optimum and vary too little.
     """
+    if getattr(data, "folds", None) is not None:
+        raise ValueError(
+            "The bootstrap needs the documents themselves. Use method='vi', or a Corpus."
+        )
     count = options.draws or _REFITS
     check_size(model, data.shape, count)
     fit = fit_map(model, data, options)

@@ -81,9 +81,9 @@ def calibrate(refit: Refit, data: Data, options: Options) -> Calibration | None:
 
 
 def _units(data: Data) -> tuple[str, int]:
-    if isinstance(data, PairCounts):
+    holder = data.text if isinstance(data, Corpus) else getattr(data, "folds", data)
+    if holder is None or isinstance(holder, PairCounts):
         return "pair", 0
-    holder = data.text if isinstance(data, Corpus) else data
     return holder.unit, len(np.unique(holder.units))
 
 

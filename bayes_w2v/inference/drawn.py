@@ -58,6 +58,12 @@ def _rotates(model: Model) -> bool:
 def centered_on_draws(model: Model, fit: Fit, draws: Tables) -> Fit:
     """``fit`` moved to the mean of the draws, each first rotated onto that mean."""
     center = fit.parameters.tables
+    if _rotates(model) and model.energy.symmetry == "linear":
+        # One table may grow as the other shrinks, which would inflate the product of their means.
+        tilts = (draws.left.norm(dim=(1, 2)) / draws.right.norm(dim=(1, 2))).log()
+        factors = ((tilts - tilts.mean()) / 2).exp()[:, None, None]
+        draws.left.div_(factors)
+        draws.right.mul_(factors)
     for _ in range(3 if _rotates(model) else 0):
         target = torch.cat(center[:2])
         for words, contexts in zip(draws.left, draws.right, strict=True):

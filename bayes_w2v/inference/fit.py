@@ -21,8 +21,10 @@ from bayes_w2v.inference.options import FAMILIES, Options
 from bayes_w2v.inference.progress import Progress
 from bayes_w2v.inference.sliced import fit_sliced
 from bayes_w2v.isolation import seeded
+from bayes_w2v.kernels import engine as engines
 from bayes_w2v.models.drift_priors import Varying
 from bayes_w2v.models.model import Model
+from bayes_w2v.models.pair_models import PairModel
 from bayes_w2v.models.priors import Flat
 from bayes_w2v.results.fit import Fit
 
@@ -51,6 +53,8 @@ def fit(
     learning_rate: float = 0.1,
     columns: int = 192,
     checkpoint: str | PathLike[str] | None = None,
+    device: Any = "cpu",
+    distributed: bool = False,
 ) -> Fit:
     """Fit a model to a corpus, to pair counts or, for ``EFE``, to observations.
 
@@ -70,6 +74,9 @@ def fit(
             steps take 2.5 times as many.
         checkpoint: A folder for the steps so far. After a kill, the same call resumes from it and
             gives the same result. A finished fit removes it.
+        device: A torch device, such as ``"cuda"``, which then sums every cell exactly.
+        distributed: Under ``torchrun``, share the rows out among the ranks. Each must make the
+            same call, and gets the same fit.
 
     Ctrl-C returns the vectors so far, marked by ``settings["unfinished"]``.
 
@@ -82,7 +89,12 @@ def fit(
     """
     data = _checked(model, data, method)
     started = time.perf_counter()
-    with closing(Progress(progress)) as bar:
+    with (
+        engines.started(device, distributed) as engine,
+        closing(Progress(progress and not engine.rank)) as bar,
+    ):
+        if engine != engines.LOCAL:
+            _check_engine(model, method, guide, engine.size > 1 and checkpoint is not None)
         checkpoints = None if checkpoint is None else Checkpoints(checkpoint)
         options = Options(
             method,
@@ -96,6 +108,7 @@ def fit(
             init,
             bar,
             checkpoints,
+            engine,
         )
         fit_static = partial(_fit_calibrated, options=options, calibrate=calibrate)
         try:
@@ -104,7 +117,7 @@ def fit(
             else:
                 result = fit_static(model, data)
         except KeyboardInterrupt:
-            if bar.salvage is None:
+            if bar.salvage is None or engine.size > 1:
                 raise
             result = _unfinished(bar.salvage)
         else:
@@ -178,6 +191,17 @@ def _checked(model: Any, data: Any, method: str) -> Any:
     needed = memory.fitting_bytes(cells, data.shape, model.dim)
     memory.check_memory("This fit", needed, "Lower dim, raise min_count, or narrow the window")
     return data
+
+
+def _check_engine(model: Model, method: str, guide: Any, shares_checkpoint: bool) -> None:
+    is_fast = isinstance(model, PairModel) and hasattr(model.energy, "features")
+    if not is_fast or isinstance(model.prior, Varying) or method == "nuts" or guide not in FAMILIES:
+        raise ValueError(
+            "device= and distributed= are for models of pair counts with a bilinear energy, "
+            "without slices, NUTS or autoguides"
+        )
+    if shares_checkpoint:
+        raise ValueError("checkpoint= is for one process: ranks could resume at different steps")
 
 
 def _describe_intervals(result: Fit, tried_to_calibrate: bool) -> str:

@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 
 from bayes_w2v import __version__
-from bayes_w2v.data.corpus import corpus_of
+from bayes_w2v.data.corpus import corpus_of, text_facts
 from bayes_w2v.data.observations import Observations
 from bayes_w2v.inference.options import Options
 from bayes_w2v.inference.run import Run, history_table
@@ -81,11 +81,20 @@ def _result(run: Run, data: Any, history: pd.DataFrame, *, gaussian: bool) -> Fi
     parameters = _parameters(run, data)
     frame = frame_for(run.model, parameters)
     posterior = _posterior(run, parameters, frame) if gaussian else None
-    corpus = corpus_of(data)
-    settings = getattr(corpus or data, "settings", {}) | _settings(run) | {"rank": frame.rank}
+    text = text_facts(data)
+    settings = getattr(text or data, "settings", {}) | _settings(run) | {"rank": frame.rank}
     sites = {name: value.detach().numpy() for name, value in run.guide.own_values().items()}
-    weighting = corpus.weighting if corpus else None
-    fit = Fit(parameters, frame, posterior, history, settings, weighting, prior_sites=sites)
+    weighting = text.weighting if text else None
+    fit = Fit(
+        parameters,
+        frame,
+        posterior,
+        history,
+        settings,
+        weighting,
+        prior_sites=sites,
+        device=run.options.engine.device,
+    )
     if isinstance(run.counts, Occasions):
         fit = replace(fit, conditional=run.counts.fitted_conditional(parameters.logits))
     if not run.options.is_refit:  # which also lets go of the run's memory
@@ -101,7 +110,9 @@ def _parameters(run: Run, data: Any) -> Parameters:
     spreads = counts.family.spreads if isinstance(counts, SampledCounts) else None
     if not isinstance(counts, SampledCounts) and model.family_name in PAIRED_FAMILIES:
         tables = tables._replace(column_offset=pair_offsets(logits, counts.samples, totals))
-    occurrences = data.word_counts if corpus or isinstance(data, Observations) else totals[0]
+    occurrences = (
+        data.word_counts if text_facts(data) or isinstance(data, Observations) else totals[0]
+    )
     sides = []
     for side, kind in enumerate(("word", "context")):
         is_words = side == 0 or (
@@ -175,5 +186,7 @@ def _settings(run: Run) -> dict[str, Any]:
         "warm_up_steps": run.warm_up_steps,
         "learning_rate": options.learning_rate,
         "columns": options.columns,
+        "device": str(options.engine.device or "cpu"),
+        "ranks": options.engine.size,
         "version": __version__,
     }

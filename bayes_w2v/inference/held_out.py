@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bayes_w2v.data.corpus import corpus_of
+from bayes_w2v.data.corpus import Data, corpus_of, counts_of
+from bayes_w2v.data.counts import PairCounts
 from bayes_w2v.data.observations import Observations
 from bayes_w2v.kernels.logits import Logits, Tables
 from bayes_w2v.kernels.tiles import Tiles
@@ -30,14 +31,19 @@ def hold_out(model: Model, data: Any, counts: Sampled) -> "HeldOutPairs | HeldOu
         # A short series needs a larger share, or one odd run would decide the scale.
         share = float(np.clip(_AMPLE_OCCASIONS / data.n_occasions, _SHARE, 0.3))
         return HeldOutOccasions(data.split(share, int(counts.rng.integers(2**31))), counts)
-    corpus = corpus_of(data)
-    if corpus is None or corpus.n_tokens < _FEWEST_PAIRS:
-        return None
     assert isinstance(counts, SampledCounts)
-    matrix = corpus.with_text(corpus.text.divisible().split(_SHARE, counts.rng)[1]).counts().matrix
-    if not _FEWEST_PAIRS <= matrix.data.sum() < counts.word_totals.sum() - _FEWEST_PAIRS:
+    corpus, folds, engine = corpus_of(data), getattr(data, "folds", None), counts.tiles.engine
+    part: Data
+    if corpus is not None and corpus.n_tokens >= _FEWEST_PAIRS:
+        part = corpus.with_text(corpus.text.divisible().split(_SHARE, counts.rng)[1])
+    elif folds is not None and len(folds.units) > 1:
+        part = PairCounts.of_folds(folds.split(_SHARE, counts.rng)[1], *counts.names)
+    else:
         return None
-    return HeldOutPairs(model, counts, Tiles(matrix, beside=counts.tiles))
+    tiles = Tiles(counts_of(part, engine.owns(counts.shape[0])).matrix, counts.tiles, engine)
+    if not _FEWEST_PAIRS <= tiles.row_totals.sum() < counts.word_totals.sum() - _FEWEST_PAIRS:
+        return None
+    return HeldOutPairs(model, counts, tiles)
 
 
 class HeldOutPairs:

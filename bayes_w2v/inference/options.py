@@ -7,6 +7,7 @@ from typing import Any
 from bayes_w2v.checks import check_choice, check_integer, check_positive
 from bayes_w2v.inference.checkpoints import Checkpoints
 from bayes_w2v.inference.progress import Progress
+from bayes_w2v.kernels.engine import LOCAL, Engine
 from bayes_w2v.results.fit import Fit
 
 METHODS = ("vi", "map", "laplace", "nuts", "bootstrap")
@@ -28,6 +29,7 @@ class Options:
     init: Fit | None
     progress: Progress
     checkpoints: Checkpoints | None = None
+    engine: Engine = LOCAL
     is_refit: bool = False  # one of many, of which only the estimates are used
 
     def __post_init__(self) -> None:

@@ -74,7 +74,8 @@ class Run:
     def __init__(self, model: Model, data: Any, options: Options) -> None:
         self.options = options
         model = replace(model, energy=copy.deepcopy(model.energy))  # its weights are learned
-        self.counts = model.sampled(data, options.columns, np.random.default_rng(options.seed))
+        rng = np.random.default_rng(options.seed)
+        self.counts = model.sampled(data, options.columns, rng, options.engine)
         # Adapting vectors have little way to go, and large steps would only shake them.
         self._pace = self.counts.pace * (
             _ADAPTING_PACE if isinstance(model.prior, Pretrained) else 1

@@ -74,7 +74,7 @@ class SampledCells:
             tiles.unpack(left_grad[..., width], 0),
             tiles.unpack(right_grad[..., width + 1], 1),
         )
-        return float(values.sum()), slopes
+        return tiles.engine.total(float(values.sum())), Tables(*map(tiles.engine.total, slopes))
 
     def damped(self, tables: Tables, cells: Tiles) -> np.ndarray:
         """Each count of ``cells``, which have the same stripes, over ``1 + spread * rate``."""
@@ -95,11 +95,12 @@ class SampledCells:
         return scratch
 
     def _strides(self, columns: float) -> np.ndarray:
-        """The step between a row's slots; 0 takes every column, and -1 marks padding."""
+        """The step between a row's slots; 0 takes every column, and -1 is for no row of ours."""
         draws = columns * self._row_shares
         everything = np.maximum(draws, columns) >= self.tiles.shape[1]
         strides = np.where(everything, 0, np.maximum(len(self._slots) // draws, 1))
-        return self.tiles.striped(strides.astype(np.int64) + 1) - 1
+        owned = self.tiles.engine.owns(len(strides))
+        return self.tiles.striped((strides.astype(np.int64) + 1) * owned) - 1
 
 
 def column_shares(totals: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from scipy import sparse
 from torch import Tensor
 
 from bayes_w2v.compiled import kernel, run_ranges, thread_map
+from bayes_w2v.kernels.engine import LOCAL, Engine
 from bayes_w2v.simd import LANES, cross_add, padded_table, width_token
 
 _COLUMNS_PER_STRIPE = 4096
@@ -26,16 +27,23 @@ class Tiles:
 
     The cells of tile ``(i, j)`` in its row ``r`` are ``bounds[i, j, r]:bounds[i, j, r + 1]`` of
     ``columns`` (positions within stripe ``j``) and ``values``. Tiles made ``beside`` others of
-    the same shape share their scratch tables.
+    the same shape share their scratch tables. Under an ``engine`` of several ranks, ``counts``
+    holds this rank's rows, and totals and products are over all.
     """
 
-    def __init__(self, counts: sparse.csr_matrix, beside: "Tiles | None" = None) -> None:
+    def __init__(
+        self, counts: sparse.csr_matrix, beside: "Tiles | None" = None, engine: Engine = LOCAL
+    ) -> None:
+        self.engine, self.version = engine, 0
         self._scratch: list[np.ndarray] = [] if beside is None else beside._scratch
         self.shape: tuple[int, int] = counts.shape
-        self.row_totals = counts @ np.ones(self.shape[1])
-        self.column_totals = np.ones(self.shape[0]) @ counts
+        self.row_totals = engine.total(counts @ np.ones(self.shape[1]))
+        self.column_totals = engine.total(np.ones(self.shape[0]) @ counts)
+        self.cells = int(engine.total(counts.nnz))
         self.small = max(self.shape) < _SIDE_WORTH_STRIPES
-        self.stripes: int = beside.stripes if beside else 1 if self.small else _stripes(counts)
+        self.stripes: int = (
+            beside.stripes if beside else 1 if self.small else _stripes(self.shape, self.cells)
+        )
         shift = self.stripes.bit_length() - 1
         self.bounds = np.zeros((self.stripes, self.stripes, self.height(0) + 1), np.int64)
         self.columns = np.empty(counts.nnz, np.uint16)
@@ -51,6 +59,13 @@ class Tiles:
     def height(self, axis: int) -> int:
         """How many rows (axis 0) or columns (axis 1) a stripe holds, padding included."""
         return -(-self.shape[axis] // self.stripes)
+
+    def coordinates(self) -> tuple[np.ndarray, np.ndarray]:
+        """The row and the column of each of ``values``."""
+        sizes = np.diff(self.bounds).ravel()
+        i, j, r = np.indices(np.diff(self.bounds).shape).reshape(3, -1)
+        columns = self.columns.astype(np.int64) * self.stripes + np.repeat(j, sizes)
+        return np.repeat(r * self.stripes + i, sizes), columns
 
     def striped(self, values: np.ndarray) -> np.ndarray:
         """One value per row or column, as (stripes, height) with zeros for padding."""
@@ -112,11 +127,14 @@ class Tiles:
         self.pack(tables[0], left.numpy())
         self.pack(tables[1], right.numpy())
         self.sweep(_multiply, values, *tables, width_token(tables[0]))
-        return [self.unpack(tables[2 + axis][..., :width], axis) for axis in (0, 1)]
+        return [
+            self.engine.total(self.unpack(tables[2 + axis][..., :width], axis)) for axis in (0, 1)
+        ]
 
     def add(self, part: "Tiles", factor: float) -> None:
         """Add a multiple of ``part``, a matrix of this shape whose cells are among these."""
         self.sweep(_add, self.values, part.bounds, part.columns, part.values, factor)
+        self.version += 1
         self.row_totals = np.maximum(self.row_totals + factor * part.row_totals, 0)
         self.column_totals = np.maximum(self.column_totals + factor * part.column_totals, 0)
 
@@ -128,10 +146,10 @@ class Tiles:
         return result
 
 
-def _stripes(counts: sparse.csr_matrix) -> int:
+def _stripes(shape: tuple[int, int], cells: int) -> int:
     """Enough for the cache, but not so many that a row has only a few cells in each tile."""
-    rows, columns = counts.shape
-    fastest = min(columns // _COLUMNS_PER_STRIPE, counts.nnz // rows // _CELLS_PER_VISIT)
+    rows, columns = shape
+    fastest = min(columns // _COLUMNS_PER_STRIPE, cells // rows // _CELLS_PER_VISIT)
     wanted = max(fastest, _FEWEST_STRIPES, columns >> 15)  # positions are 16-bit
     # A power of two divides evenly among cores, and shifts stand in for division.
     return 1 << (wanted.bit_length() - 1)

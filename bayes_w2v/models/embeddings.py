@@ -83,7 +83,9 @@ class CBOW(_Conditionals):
             )
         return corpus
 
-    def sampled(self, data: Corpus, columns: float, rng: np.random.Generator | None) -> Tokens:
+    def sampled(
+        self, data: Corpus, columns: float, rng: np.random.Generator | None, engine: Any = None
+    ) -> Tokens:
         return Tokens(data, self.negatives, noise_shares(self, data.word_counts), rng)
 
     def offset_center(self, side: int, data: Any) -> Tensor:
@@ -151,7 +153,11 @@ class EFE(_Conditionals):
         return data
 
     def sampled(
-        self, data: Observations, columns: float, rng: np.random.Generator | None
+        self,
+        data: Observations,
+        columns: float,
+        rng: np.random.Generator | None,
+        engine: Any = None,
     ) -> Occasions:
         return Occasions(data, self._conditional(data), rng)
 

@@ -1,5 +1,8 @@
 """Sampled pair counts for any energy: the cells are gathered, and torch differentiates."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -19,7 +22,11 @@ class GatheredCounts(SampledCounts):
     is_compiled = False
 
     def __init__(
-        self, counts: PairCounts, family: Family, columns: float, rng: np.random.Generator
+        self,
+        counts: PairCounts,
+        family_of: Callable[[Any], Family],
+        columns: float,
+        rng: np.random.Generator,
     ) -> None:
         if counts.matrix.nnz > _MOST_CELLS:
             raise ValueError(
@@ -27,7 +34,7 @@ class GatheredCounts(SampledCounts):
                 f"this data has {counts.matrix.nnz:,}. Raise min_count, or subclass "
                 "energies.Bilinear."
             )
-        super().__init__(counts, family, columns, rng)
+        super().__init__(counts, family_of, columns, rng)
         seen = counts.matrix.tocoo()
         self._keys = seen.row.astype(np.int64) * self.shape[1] + seen.col
         self._values = seen.data

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from bayes_w2v.checks import check_integer
+from bayes_w2v.kernels.engine import LOCAL, Engine
 from bayes_w2v.kernels.logits import Logits, Tables
 from bayes_w2v.models.energies import Dot, as_module, is_tied
 from bayes_w2v.models.informed_priors import RowPrior
@@ -83,7 +84,9 @@ class Model:
         """The argument under which this program's likelihood is exact."""
         return data
 
-    def sampled(self, data: Any, columns: float, rng: np.random.Generator) -> Sampled:
+    def sampled(
+        self, data: Any, columns: float, rng: np.random.Generator, engine: Engine = LOCAL
+    ) -> Sampled:
         """The argument under which it is a quick, unbiased estimate."""
         raise NotImplementedError
 

@@ -14,6 +14,7 @@ from bayes_w2v.checks import check_integer, check_positive
 from bayes_w2v.data.corpus import Corpus, Data, counts_of
 from bayes_w2v.data.counts import PairCounts
 from bayes_w2v.isolation import seeded
+from bayes_w2v.kernels.engine import LOCAL, Engine
 from bayes_w2v.kernels.logits import Logits, Tables, log_normalizers
 from bayes_w2v.models.energies import frozen_copy, is_tied
 from bayes_w2v.models.families import Family, Spreads
@@ -50,10 +51,14 @@ class PairModel(Model):
     def exact(self, data: Data) -> PairCounts:
         return counts_of(data)
 
-    def sampled(self, data: Data, columns: float, rng: np.random.Generator) -> SampledCounts:
-        counts = counts_of(data)
-        kind = SampledCounts if hasattr(self.energy, "features") else GatheredCounts
-        return kind(counts, self.family(counts), columns, rng)
+    def sampled(
+        self, data: Data, columns: float, rng: np.random.Generator, engine: Engine = LOCAL
+    ) -> SampledCounts:
+        if not hasattr(self.energy, "features"):
+            return GatheredCounts(counts_of(data), self.family, columns, rng)
+        return SampledCounts(
+            counts_of(data, engine.owns(data.shape[0])), self.family, columns, rng, engine
+        )
 
     def simulate(
         self, words: int | Sequence[str], pairs: int, *, frequencies: Any = None, seed: int = 0

@@ -1,7 +1,9 @@
 """Pair counts in the form that ``fit`` observes them: tiled, with the unseen cells sampled."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,6 +12,8 @@ from torch import Tensor
 
 from bayes_w2v.data.counts import PairCounts
 from bayes_w2v.kernels.curvature import damped_totals
+from bayes_w2v.kernels.dense import DenseCells
+from bayes_w2v.kernels.engine import LOCAL, Engine
 from bayes_w2v.kernels.logits import Logits, Tables
 from bayes_w2v.kernels.sampled import SampledCells
 from bayes_w2v.kernels.tiles import Tiles
@@ -37,28 +41,34 @@ class SampledCounts(Sampled):
     def __init__(
         self,
         counts: PairCounts,
-        family: Family,
+        family_of: Callable[[Any], Family],
         columns: float,
         rng: np.random.Generator,
+        engine: Engine = LOCAL,
         beside: "SampledCounts | None" = None,
     ) -> None:
-        if not counts.matrix.data.any():
+        self.tiles: Tiles = Tiles(counts.matrix, beside.tiles if beside else None, engine)
+        if not self.tiles.row_totals.any():
             raise ValueError("There are no pairs to fit: no two vocabulary words share a window")
-        self.tiles: Tiles = Tiles(counts.matrix, beside.tiles if beside else None)
-        self.kernel = SampledCells(self.tiles, family.spreads)
-        self.family, self.columns, self.rng = family, columns, rng
+        self.columns, self.rng = columns, rng
         self.names = counts.words, counts.contexts
         # These stay as they are while part of the counts is held out.
         self.word_totals, self.context_totals = self.tiles.row_totals, self.tiles.column_totals
         self.information = [self.word_totals, self.context_totals]
+        self.family = family = family_of(self)
+        self.kernel = (DenseCells if engine.device else SampledCells)(self.tiles, family.spreads)
+        self.is_compiled = self.is_compiled and engine.device is None
         self.light = 0.0
         self.log_inverse_z = np.zeros(1 if family.joint else self.shape[0])
         self.center: np.ndarray | None = None
         self.slopes: list[np.ndarray] = []  # observed less predicted totals, at the last estimate
         self._shares = torch.from_numpy(self.context_totals / self.context_totals.sum()).float()
-        self._constant = family.constant(torch.from_numpy(self.tiles.values), *self.information)
+        self._constant = 0.0
+        if not family.is_normalized:
+            own = torch.from_numpy(self.tiles.values), counts.word_totals, counts.context_totals
+            self._constant = engine.total(family.constant(*own))
         # Small problems take more steps, which cost them little.
-        cells = counts.matrix.nnz + self.shape[0] * min(self.shape[1], 256)
+        cells = self.tiles.cells + self.shape[0] * min(self.shape[1], 256)
         self.usual_steps = int(FEWEST_STEPS * math.sqrt(max(_CELLS_AT_FEWEST_STEPS / cells, 1)))
         rows = evenly_by_weight(self.word_totals, _WITNESSES)
         self._witnesses = (
@@ -85,7 +95,7 @@ class SampledCounts(Sampled):
 
     def set_effort(self, columns: float, haste: float) -> None:
         self.columns = columns / max(haste, _LEAST_HASTE)
-        typical = min(self.word_totals.sum() / len(self.tiles.values), 2.0)
+        typical = min(self.word_totals.sum() / self.tiles.cells, 2.0)
         self.light = 0.0 if self.columns >= self.shape[1] else _LIGHTEST * typical * haste
 
     def log_prob(self, logits: Logits) -> Tensor:
@@ -113,7 +123,9 @@ class SampledCounts(Sampled):
         # The steps' own estimates have heavy tails, so this scores some words' pairs exactly.
         rows, shares = self._witnesses
         found = torch.log_softmax(logits.rows(rows), dim=1).numpy()[shares.coords]
-        return bool(shares.data @ found / len(rows) > -math.log(self.shape[1]) - 1)
+        return bool(
+            self.tiles.engine.total(shares.data @ found) / len(rows) > -math.log(self.shape[1]) - 1
+        )
 
     def damped(self, logits: Logits, tiles: Tiles) -> np.ndarray:
         """The counts of ``tiles``, each times how strongly its cell pulls on the logit."""

@@ -11,7 +11,6 @@ from torch import Tensor
 
 from bayes_w2v.data.corpus import Corpus
 from bayes_w2v.kernels.logits import Logits, Tables
-from bayes_w2v.models.families import Family
 from bayes_w2v.models.pair_models import SkipGram
 from bayes_w2v.models.priors import SphericalNormal
 from bayes_w2v.models.sampled import Sampled
@@ -43,7 +42,7 @@ class SlicedCounts(Sampled):
             counts = corpus.with_text(corpus.text.select(slice_ids == number)).counts()
             if counts.matrix.data.any():
                 first = next(iter(self.parts.values()), None)
-                part = SampledCounts(counts, Family("softmax", joint=False), columns, rng, first)
+                part = SampledCounts(counts, SkipGram().family, columns, rng, beside=first)
                 self.parts[number] = part
                 self.slice_totals[0][number], self.slice_totals[1][number] = part.information
         self.word_totals, self.context_totals = (totals.sum(axis=0) for totals in self.slice_totals)
@@ -80,7 +79,9 @@ class SlicedSkipGram(SkipGram):
     scales: Tensor
     shifts: Tensor
 
-    def sampled(self, data: Any, columns: float, rng: np.random.Generator) -> Any:
+    def sampled(
+        self, data: Any, columns: float, rng: np.random.Generator, engine: Any = None
+    ) -> Any:
         return data
 
     def point_sites(self) -> dict[str, tuple[Tensor, float]]:

@@ -66,6 +66,7 @@ class Fit:
     diagnostics: pd.DataFrame | None = None
     prior_sites: dict[str, np.ndarray] = field(default_factory=dict)
     conditional: Conditional | None = None
+    device: torch.device | None = None  # where held-out scores are computed; never saved
     origin: tuple[Any, int] | None = None  # for one slice: the whole fit, and the slice's number
 
     @property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,7 +12,7 @@ from scipy import sparse
 
 from bayes_w2v.data.corpus import Corpus, Data, corpus_of
 from bayes_w2v.data.counts import PairCounts
-from bayes_w2v.kernels.logits import softmax_
+from bayes_w2v.kernels.logits import Logits, Tables, softmax_
 from bayes_w2v.models.model import log_shares
 from bayes_w2v.results import items
 
@@ -36,6 +37,11 @@ def _test_parts(fit: Fit, test: Data, most: int) -> sparse.csr_matrix:
     A part is a cluster or a document, or a few of them if there are many. A bare matrix is one.
     """
     corpus = corpus_of(test)
+    if most > 1 and (folds := getattr(test, "folds", None)) is not None:
+        parts = [
+            PairCounts.of_folds(folds.select([k]), test.words, test.contexts) for k in folds.units
+        ]
+        return sparse.hstack([_matrix(fit, part) for part in parts], "csr")
     if corpus is None or most == 1:
         return _matrix(fit, test)
     corpus = _reweighted(fit, corpus)
@@ -61,12 +67,15 @@ def _by_slice(fits: list[Any], test: Data) -> Iterator[tuple[list[Fit], Data, in
 
 def log_probabilities(fit: Fit, counts: sparse.csr_matrix) -> np.ndarray:
     """log P(c | w) for each stored cell of one matrix of counts, or of several side by side."""
-    found = []
-    for rows, logits in fit.parameters.logits.blocks(np.flatnonzero(np.diff(counts.indptr))):
+    logits, found = fit.parameters.logits, []
+    if fit.device is not None:
+        energy = copy.deepcopy(logits.energy).to(fit.device)
+        logits = Logits(energy, Tables(*(table.to(fit.device) for table in logits.raw)))
+    for rows, block in logits.blocks(np.flatnonzero(np.diff(counts.indptr))):
         cells = counts[rows]
         within = np.repeat(np.arange(len(rows)), np.diff(cells.indptr))
-        own = logits.numpy()[within, cells.indices % logits.shape[1]]
-        found.append(own - softmax_(logits).numpy()[within])
+        own = block[within, cells.indices % block.shape[1]]
+        found.append((own - softmax_(block)[within]).cpu().numpy())
     return np.concatenate(found)
 
 
@@ -139,6 +148,8 @@ def _matrix(fit: Fit, test: Data) -> sparse.csr_matrix:
     if corpus is not None and ((alike := _reweighted(fit, corpus)) is not corpus or test is corpus):
         test = alike.counts()
     assert isinstance(test, PairCounts)
+    if test.folds is not None and fit.weighting is not None and test.weighting != fit.weighting:
+        raise ValueError("These counts are weighted unlike the fit's. Use count(paths, like=...).")
     if test.words == fit.words and test.contexts == fit.contexts:
         return test.matrix
     cells = test.matrix.tocoo()

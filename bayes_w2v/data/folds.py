@@ -1,0 +1,58 @@
+"""Counts kept apart for a few random sets of documents, which stand in for the text itself."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from bayes_w2v.data.units import split_rows
+from bayes_w2v.data.window import Weighting
+
+FOLDS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """A matrix and a row of word ``counts`` for each fold. No ``unit`` of text is in two."""
+
+    matrices: list[sparse.csr_matrix]
+    counts: np.ndarray
+    weighting: Weighting
+    settings: dict[str, Any]
+
+    @property
+    def unit(self) -> str:
+        return str(self.settings["unit"])
+
+    @property
+    def units(self) -> np.ndarray:
+        """The folds that hold anything."""
+        return np.flatnonzero(self.counts.any(axis=1))
+
+    @property
+    def word_counts(self) -> np.ndarray:
+        return self.counts.sum(axis=0)
+
+    def total(self) -> sparse.csr_matrix:
+        parts = self.matrices
+        while len(parts) > 1:  # in pairs, so that the large sums are few
+            parts = [sum(parts[k + 1 : k + 2], parts[k]) for k in range(0, len(parts), 2)]
+        return parts[0]
+
+    def split(self, share: float, rng: np.random.Generator) -> tuple["Folds", "Folds"]:
+        chosen = split_rows(self.units, self.counts[self.units].sum(axis=1), share, rng)
+        return self.select(self.units[~chosen]), self.select(self.units[chosen])
+
+    def select(self, folds: np.ndarray) -> "Folds":
+        return replace(self, matrices=[self.matrices[k] for k in folds], counts=self.counts[folds])
+
+    def __add__(self, other: "Folds") -> "Folds":
+        matrices, counts = list(self.matrices), self.counts.copy()
+        for k, (matrix, row) in enumerate(zip(other.matrices, other.counts, strict=True)):
+            matrices[k % len(matrices)] = matrices[k % len(matrices)] + matrix
+            counts[k % len(matrices)] += row
+        sizes = {
+            name: self.settings[name] + other.settings[name] for name in ("tokens", "documents")
+        }
+        return Folds(matrices, counts, self.weighting, self.settings | sizes)
