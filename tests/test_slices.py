@@ -237,6 +237,10 @@ def test_labels_follow_their_documents_past_empty_ones():
 def test_misuse_is_named(corpus, documents):
     with pytest.raises(ValueError, match="order of times"):
         bw.Corpus(["a b"] * 3, min_count=1, time=["May", "June", "July"])
+    with pytest.raises(ValueError, match="both 'WHIG' and 'Whig'"):
+        bw.Corpus(["a b"] * 3, min_count=1, groups=["Whig", "WHIG", "Tory"])
+    with pytest.raises(ValueError, match="like '01/02/2003'"):
+        bw.Corpus(["a b"] * 2, min_count=1, time=["01/02/2003", "03/02/2004"], bins="Y")
     with pytest.raises(ValueError, match="must cover"):
         bw.Corpus(["a b"] * 3, min_count=1, time=[1, 2, 9], bins=[0, 2, 4])
     daily = bw.Corpus(documents, time=range(300))

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -29,7 +30,15 @@ class Axis:
 
     @classmethod
     def of_groups(cls, values: pd.Series) -> "Axis":
-        labels = sorted(map(str, values.unique()))
+        labels = sorted(set(map(_name, values.unique())))
+        spellings: dict[str, str] = {}
+        for label in labels:
+            other = spellings.setdefault(normalize("NFKC", label).casefold().rstrip("."), label)
+            if other != label:
+                raise ValueError(
+                    f"groups= has both {other!r} and {label!r}. Spell them alike if they are one "
+                    "group, and further apart if they are two."
+                )
         return cls("groups", "name", labels, [0.0] * len(labels))
 
     @classmethod
@@ -37,7 +46,10 @@ class Axis:
         kind = _kind(values)
         if kind == "name":
             if bins is not None:
-                raise ValueError("bins= needs a time= of numbers or dates")
+                raise ValueError(
+                    "bins= needs numbers, or dates such as '2003-02-01', but time= has values "
+                    f"like {values.iloc[0]!r}. Convert them with pandas.to_datetime(format=...)."
+                )
             labels = _ordered_names(values)
             return cls("time", kind, labels, list(map(float, range(len(labels)))))
         numbers = _numbers(values, kind)
@@ -66,12 +78,16 @@ class Axis:
 
     def _find(self, values: pd.Series) -> np.ndarray:
         if self.kind == "name":
-            return pd.Index(self.labels).get_indexer(values.map(str))
+            return pd.Index(self.labels).get_indexer(values.map(_name))
         numbers = _numbers(values, self.kind)
         if self.edges is None:
             return pd.Index(self.positions).get_indexer(numbers)
         inside = (self.edges[0] <= numbers) & (numbers <= self.edges[-1])
         return np.where(inside, np.searchsorted(self.edges[1:-1], numbers, side="right"), -1)
+
+
+def _name(value: Any) -> str:
+    return normalize("NFC", str(value)).strip()
 
 
 def _kind(values: pd.Series) -> str:
@@ -107,8 +123,8 @@ def _labels(numbers: np.ndarray, kind: str) -> list[Any]:
 
 def _ordered_names(values: pd.Series) -> list[str]:
     if isinstance(values.dtype, pd.CategoricalDtype) and values.dtype.ordered:
-        return list(map(str, values.cat.categories))
-    names = list(map(str, values.unique()))
+        return list(map(_name, values.cat.categories))
+    names = list(dict.fromkeys(map(_name, values.unique())))
     if len(names) > 2:
         raise ValueError(
             f"The order of times such as {names[0]!r} is not known. Pass numbers, dates such as "
@@ -134,3 +150,22 @@ def _edges(values: pd.Series, numbers: np.ndarray, kind: str, bins: Any) -> np.n
     if len(edges) < 3 or (np.diff(edges) <= 0).any():
         raise ValueError("The edges in bins= must rise, and make at least two slices")
     return edges
+
+
+def by_document(option: str, given: Any, lengths: np.ndarray) -> pd.Series:
+    """The labels of the documents that are not empty, indexed by their positions."""
+    keeps_type = isinstance(given, pd.Series | pd.Categorical)
+    labels = (
+        pd.Series(given).reset_index(drop=True)
+        if keeps_type
+        else pd.Series(list(given), dtype=object)
+    )
+    filled = np.flatnonzero(lengths)
+    if len(labels) not in (len(lengths), len(filled)):
+        raise ValueError(f"{option}= has {len(labels):,} labels for {len(lengths):,} documents")
+    labels = labels.iloc[filled] if len(labels) == len(lengths) else labels.set_axis(filled)
+    if labels.isna().any():
+        raise ValueError(
+            f"{option}= has a missing label, first for document {labels.isna().idxmax()}"
+        )
+    return labels

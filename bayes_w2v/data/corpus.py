@@ -12,8 +12,8 @@ import pandas as pd
 
 from bayes_w2v import memory
 from bayes_w2v.checks import check_choice, check_integer, check_positive, check_share
-from bayes_w2v.data.axes import Axis
-from bayes_w2v.data.contexts import count_contexts, frequent_contexts, only_rows
+from bayes_w2v.data.axes import Axis, by_document
+from bayes_w2v.data.contexts import count_contexts, frequent_contexts
 from bayes_w2v.data.counts import PairCounts
 from bayes_w2v.data.files import find_files
 from bayes_w2v.data.folds import FOLDS, Folds
@@ -22,7 +22,7 @@ from bayes_w2v.data.parses import ParseReader
 from bayes_w2v.data.passages import find_passages
 from bayes_w2v.data.sources import Documents
 from bayes_w2v.data.text import Text
-from bayes_w2v.data.tokens import Tokenizer, encode, fold
+from bayes_w2v.data.tokens import Tokenizer, check_tokens, encode, fold
 from bayes_w2v.data.vocabulary import Merge, frequent_words, merged
 from bayes_w2v.data.window import (
     Dependencies,
@@ -113,10 +113,10 @@ class Corpus:
         if merge is not None:
             types, tokens = merged(types, tokens, merge)
         labels = {name: x for name, x in (given | documents.labels).items() if x is not None}
-        _check_tokens(types, lengths)
+        check_tokens(types, lengths)
         stops = np.cumsum(lengths)
         numbers = np.arange(len(lengths))
-        self.labels = {name: _by_document(name, x, lengths) for name, x in labels.items()}
+        self.labels = {name: by_document(name, x, lengths) for name, x in labels.items()}
         units = (
             numbers if cluster is None else pd.factorize(self.labels["cluster"].reindex(numbers))[0]
         )
@@ -370,59 +370,3 @@ class Corpus:
             "Subsampling": self.weighting.subsample or "none",
         }
         return summary_html("Corpus", facts)
-
-
-Data = Corpus | PairCounts
-
-
-def counts_of(data: Data, rows: np.ndarray | None = None) -> PairCounts:
-    """With a mask of ``rows``, the others are left empty."""
-    if rows is None or rows.all():
-        return data.counts() if isinstance(data, Corpus) else data
-    if isinstance(data, Corpus):
-        matrix = count_contexts(
-            data.text, data.lookup, data.weighting, data.words, data.contexts, rows
-        )
-    else:
-        matrix = only_rows(data.matrix, rows)
-    return PairCounts(matrix, data.words, data.contexts)
-
-
-def text_facts(data: Any) -> Corpus | Folds | None:
-    """What knows the word counts, the weights and the settings of the text behind the data."""
-    return corpus_of(data) or getattr(data, "folds", None)
-
-
-def corpus_of(data: Any) -> Corpus | None:
-    """The text behind the data; a bare matrix or a table has none."""
-    return data if isinstance(data, Corpus) else getattr(data, "corpus", None)
-
-
-def _check_tokens(types: list[str], lengths: np.ndarray) -> None:
-    if not lengths.any():
-        raise ValueError("The corpus is empty: the source holds no words")
-    if lengths.max() == 1:
-        raise ValueError(
-            f"Every document is a single token, such as {types[0][:60]!r}, so there are no pairs. "
-            "Pass each document as one string, ['a b c'], or as its tokens, [['a', 'b', 'c']]. "
-            "Text without spaces needs a tokenizer=."
-        )
-
-
-def _by_document(option: str, given: Any, lengths: np.ndarray) -> pd.Series:
-    """The labels of the documents that are not empty, indexed by their positions."""
-    keeps_type = isinstance(given, pd.Series | pd.Categorical)
-    labels = (
-        pd.Series(given).reset_index(drop=True)
-        if keeps_type
-        else pd.Series(list(given), dtype=object)
-    )
-    filled = np.flatnonzero(lengths)
-    if len(labels) not in (len(lengths), len(filled)):
-        raise ValueError(f"{option}= has {len(labels):,} labels for {len(lengths):,} documents")
-    labels = labels.iloc[filled] if len(labels) == len(lengths) else labels.set_axis(filled)
-    if labels.isna().any():
-        raise ValueError(
-            f"{option}= has a missing label, first for document {labels.isna().idxmax()}"
-        )
-    return labels

@@ -173,3 +173,14 @@ def _check_segmented(words: str) -> None:
             f"This text has no spaces between its words, as in {runs[0][:20]!r}. Pass a function "
             "that finds them, such as tokenizer=jieba.lcut for Chinese."
         )
+
+
+def check_tokens(types: list[str], lengths: np.ndarray) -> None:
+    if not lengths.any():
+        raise ValueError("The corpus is empty: the source holds no words")
+    if lengths.max() == 1:
+        raise ValueError(
+            f"Every document is a single token, such as {types[0][:60]!r}, so there are no pairs. "
+            "Pass each document as one string, ['a b c'], or as its tokens, [['a', 'b', 'c']]. "
+            "Text without spaces needs a tokenizer=."
+        )

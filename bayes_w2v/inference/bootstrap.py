@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from bayes_w2v.data.corpus import corpus_of
+from bayes_w2v.data.kinds import corpus_of
 from bayes_w2v.data.observations import Observations
 from bayes_w2v.data.units import resampled_rows
 from bayes_w2v.inference.calibrate import divisible

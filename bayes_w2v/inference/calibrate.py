@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtri
 
-from bayes_w2v.data.corpus import Corpus, corpus_of
+from bayes_w2v.data.corpus import Corpus
 from bayes_w2v.data.counts import PairCounts
+from bayes_w2v.data.kinds import corpus_of
 from bayes_w2v.data.observations import Observations
 from bayes_w2v.inference.options import Options
 from bayes_w2v.inference.probes import FEWEST_WORDS, replicate

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from bayes_w2v.checks import check_share
-from bayes_w2v.data.corpus import counts_of
+from bayes_w2v.data.kinds import counts_of
 from bayes_w2v.display import ShownAsTable
 from bayes_w2v.inference.calibrate import divisible, halves
 from bayes_w2v.inference.drawn import as_fitted

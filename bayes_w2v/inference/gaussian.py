@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 
 from bayes_w2v import __version__
-from bayes_w2v.data.corpus import corpus_of, text_facts
+from bayes_w2v.data.kinds import corpus_of, text_facts
 from bayes_w2v.data.observations import Observations
 from bayes_w2v.inference.options import Options
 from bayes_w2v.inference.run import Run, history_table

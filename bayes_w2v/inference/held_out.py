@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bayes_w2v.data.corpus import Data, corpus_of, counts_of
 from bayes_w2v.data.counts import PairCounts
+from bayes_w2v.data.kinds import Data, corpus_of, counts_of
 from bayes_w2v.data.observations import Observations
 from bayes_w2v.kernels.logits import Logits, Tables
 from bayes_w2v.kernels.tiles import Tiles

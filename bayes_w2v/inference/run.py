@@ -37,7 +37,12 @@ _NUMBERS_PER_THREAD = 4_000_000
 
 
 class DivergenceError(RuntimeError):
-    """A fit moved away from the data, or its numbers overflowed."""
+    """A fit moved away from the data, or its numbers overflowed.
+
+    >>> bw.fit(bw.SkipGram(4), corpus, "map", steps=20, learning_rate=1000)
+    Traceback (most recent call last):
+    bayes_w2v.inference.run.DivergenceError: The fit diverged...
+    """
 
 
 class ElboInParts(Trace_ELBO):

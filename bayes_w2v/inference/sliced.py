@@ -11,7 +11,8 @@ from torch import Tensor
 
 from bayes_w2v import memory
 from bayes_w2v.data.axes import Axis
-from bayes_w2v.data.corpus import Corpus, corpus_of
+from bayes_w2v.data.corpus import Corpus
+from bayes_w2v.data.kinds import corpus_of
 from bayes_w2v.inference import drift_evidence
 from bayes_w2v.inference.biases import match_totals
 from bayes_w2v.inference.calibrate import divisible

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from bayes_w2v.data.corpus import counts_of
+from bayes_w2v.data.kinds import counts_of
 from bayes_w2v.data.observations import Observations
 from bayes_w2v.kernels.logits import Tables
 from bayes_w2v.kernels.tiles import Tiles

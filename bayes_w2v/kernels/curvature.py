@@ -54,15 +54,23 @@ def row_curvature(
     chances = _log_information(logits, side, rows, sample, spreads)
     information = softmax_(chances).exp()
     own, others = logits.raw[side][rows], logits.raw[1 - side][sample.rows]
-    dim = own.shape[1]
+    dim, height = own.shape[1], max(_NUMBERS_PER_BLOCK // others.numel(), 2)
     means, covariances = own.new_empty(len(own), dim), own.new_empty(len(own), dim, dim)
-    height = max(_NUMBERS_PER_BLOCK // others.numel(), 2)
-    for start in range(0, len(own), height):
-        at = slice(start, start + height)
-        slopes = logits.slopes(side, own[at], others)
-        means[at] = (chances[at, None] @ slopes)[:, 0]
-        weighted = (slopes - means[at, None]).mul_(chances[at, :, None].sqrt())
+    if is_shared := getattr(logits.energy, "is_dot_product", False):
+        center = others.mean(dim=0)  # keeps float32's digits for the spread
+        slopes = (others - center)[None]
+        means = chances @ slopes[0]
+    roots = chances.sqrt()[:, :, None]
+    for at in (slice(start, start + height) for start in range(0, len(own), height)):
+        if not is_shared:
+            slopes = logits.slopes(side, own[at], others)
+            means[at] = (chances[at, None] @ slopes)[:, 0]
+            slopes -= means[at, None]
+        weighted = roots[at] * slopes
         torch.bmm(weighted.mT, weighted, out=covariances[at])
+    if is_shared:
+        covariances.baddbmm_(means[:, :, None], means[:, None, :], alpha=-1)
+        means += center
     return information, means, covariances
 
 

@@ -11,8 +11,9 @@ from scipy import sparse
 from torch import Tensor
 
 from bayes_w2v.checks import check_integer, check_positive
-from bayes_w2v.data.corpus import Corpus, Data, counts_of
+from bayes_w2v.data.corpus import Corpus
 from bayes_w2v.data.counts import PairCounts
+from bayes_w2v.data.kinds import Data, counts_of
 from bayes_w2v.isolation import seeded
 from bayes_w2v.kernels.engine import LOCAL, Engine
 from bayes_w2v.kernels.logits import Logits, Tables, log_normalizers

@@ -12,7 +12,7 @@ from bayes_w2v.results import queries, scoring
 from bayes_w2v.results.frame import aligning_map
 
 if TYPE_CHECKING:
-    from bayes_w2v.data.corpus import Data
+    from bayes_w2v.data.kinds import Data
     from bayes_w2v.results.fit import Fit
 
 Pairs = list[tuple[str, str]]

@@ -44,6 +44,10 @@ class Side:
         """The place of a name, as a scalar array, or of each of several."""
         return find_names(self.kind, self.places, names)
 
+    def select(self, names: Any) -> np.ndarray:
+        """The places of some names, or of all if ``None``."""
+        return np.arange(len(self.names)) if names is None else self.find(names).ravel()
+
 
 @dataclass(frozen=True, eq=False)
 class Parameters:

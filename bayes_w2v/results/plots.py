@@ -16,13 +16,19 @@ from bayes_w2v.results.queries import vector_stretch
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from bayes_w2v.data.corpus import Data
+    from bayes_w2v.data.kinds import Data
     from bayes_w2v.results.fit import Fit, Words
 
 _MOST_MAPPED_WORDS = 300
 
 
 class Plots:
+    """``fit.plot``.
+
+    >>> post.plot.neighbors("cat").get_ylabel()
+    'Word (occurrences)'
+    """
+
     def __init__(self, fit: Fit) -> None:
         self._fit = fit
 

@@ -10,8 +10,9 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from bayes_w2v.data.corpus import Corpus, Data, corpus_of
+from bayes_w2v.data.corpus import Corpus
 from bayes_w2v.data.counts import PairCounts
+from bayes_w2v.data.kinds import Data, corpus_of
 from bayes_w2v.kernels.logits import Logits, Tables, softmax_
 from bayes_w2v.models.model import log_shares
 from bayes_w2v.results import items

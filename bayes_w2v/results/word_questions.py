@@ -1,0 +1,175 @@
+"""The methods of ``Fit`` that ask about word vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_w2v.data.tokens import Tokenizer
+from bayes_w2v.display import Table
+from bayes_w2v.results import (
+    associations,
+    evaluation,
+    new_words,
+    queries,
+)
+from bayes_w2v.results.estimate import Bounds, Estimate, as_estimate
+from bayes_w2v.results.neighbors import Target
+from bayes_w2v.results.uncertainty import WordPosterior, uncertainty_table, word_posterior
+
+if TYPE_CHECKING:
+    from bayes_w2v.results.fit import Fit, Path, Words
+
+
+def similarity(fit: Fit, first: Words, second: Words, level: float = 0.9) -> Estimate:
+    """The cosine of two words' vectors. Lists pair up, and give arrays.
+
+    >>> post.similarity("cat", ["dog", "bread"]).value.shape
+    (2,)
+    """
+    find = fit.parameters.words.find
+    return queries.estimate_pairs(queries.similarity, fit, find(first), find(second), level)
+
+
+def estimate(
+    fit: Fit,
+    function: Callable[[np.ndarray], Any],
+    words: Words,
+    level: float = 0.9,
+    *,
+    bounds: Bounds = None,
+) -> Estimate:
+    """Any statistic of some words' vectors, which ``function`` gets as one (words, dim) array.
+
+    ``bounds`` are the statistic's limits, such as ``(-1, 1)``; the interval stays inside them.
+
+    >>> gap = post.estimate(lambda v: np.linalg.norm(v[0] - v[1]), ["cat", "bread"])
+    >>> gap.low < gap.value < gap.high
+    True
+    """
+    places = fit.parameters.words.find(words).ravel()
+    draws, shape = queries.statistic(fit, function, places, bounds)
+    return as_estimate(draws.summary(level), shape, level)
+
+
+def most_similar(
+    fit: Fit, positive: Words = (), negative: Words = (), topn: int = 10, level: float = 0.9
+) -> Table:
+    """The nearest words by cosine, with intervals. Several words make an analogy (3CosAdd).
+
+    >>> list(post.most_similar(["cat", "bread"], negative="dog", topn=3))
+    ['word', 'similarity', 'low', 'high', 'count']
+    """
+    target = _target(fit, positive, negative)
+    return target.table(target.nearest(topn), level)
+
+
+def neighbors(
+    fit: Fit,
+    positive: Words = (),
+    negative: Words = (),
+    topn: int = 10,
+    level: float = 0.9,
+    *,
+    least: float = 0.1,
+) -> Table:
+    """``most_similar``, with ``p_top``: the chance to be in the top ``topn`` of a refit.
+
+    The refit is on as many other documents. Words below the top follow, if their chance is at
+    least ``least``.
+
+    >>> post.neighbors("cat", topn=5)["p_top"].round(1).tolist()
+    [1.0, 1.0, 1.0, 1.0, 1.0]
+    """
+    return _target(fit, positive, negative).ranked(topn, level, least)
+
+
+def closer(fit: Fit, word: str, first: str, second: str, level: float = 0.9) -> Estimate:
+    """The cosine of ``word`` with ``first``, less that with ``second``.
+
+    >>> post.closer("cat", "dog", "bread").p_positive
+    1.0
+    """
+    draws = associations.closer(fit, *fit.parameters.words.find([word, first, second]))
+    return as_estimate(draws.summary(level), (), level, signed=True)
+
+
+def project(fit: Fit, words: Words, positive: Words, negative: Words, level: float = 0.9) -> Table:
+    """Each word's cosine with the axis from the mean ``negative`` to the mean ``positive``.
+
+    >>> table = post.project(["horse", "soup"], ["cat", "dog"], ["bread", "rice"])
+    >>> table["p_positive"].tolist()
+    [1.0, 0.0]
+    """
+    lists = associations.find_lists(fit, words=words, positive=positive, negative=negative)
+    return associations.project(fit, lists[0], lists[1], lists[2], level)
+
+
+def weat(fit: Fit, x: Words, y: Words, a: Words, b: Words, level: float = 0.9) -> Estimate:
+    """The WEAT effect size (Caliskan et al. 2017): positive if ``x`` leans to ``a`` more than
+    ``y`` does, against ``b``. The interval is for these very lists.
+
+    >>> post.weat(["cat", "dog"], ["rice", "soup"], ["goat", "sheep"], ["bread"]).low > 1
+    True
+    """
+    draws = associations.weat(fit, *associations.find_lists(fit, x=x, y=y, a=a, b=b))
+    return as_estimate(draws.summary(level), (), level, signed=True)
+
+
+def uncertainty(fit: Fit, words: Words | None = None) -> Table:
+    """For all words, or some: ``count``, ``documents``, ``top_share`` and ``degrees``.
+
+    ``degrees`` is the typical angle between the fitted vector and a draw; 90 is no knowledge.
+    ``top_share`` is the largest share of the word's occurrences in one document.
+
+    >>> bool(post.uncertainty().loc["cat", "degrees"] < 30)
+    True
+    """
+    return uncertainty_table(fit, fit.parameters.words.select(words))
+
+
+def posterior(fit: Fit, word: str) -> WordPosterior:
+    """The ``mean``, ``covariance`` and ``draws`` of one word's vector.
+
+    >>> post.posterior("cat").covariance.shape
+    (4, 4)
+    """
+    return word_posterior(fit, fit.parameters.words.find(str(word)))
+
+
+def with_word(
+    fit: Fit, word: str, sentences: str | Iterable[Any], *, tokenizer: Tokenizer | None = None
+) -> Fit:
+    """A fit that also knows ``word``, from example sentences. All else stays as it is.
+
+    >>> wider = post.with_word("llama", ["dog llama sheep goat", "horse llama cat"])
+    >>> wider.closer("llama", "cat", "rice").value > 0
+    True
+    """
+    return new_words.with_word(fit, str(word), sentences, tokenizer)
+
+
+def evaluate_word_pairs(fit: Fit, pairs: Path | Iterable[Any]) -> pd.Series:
+    """Spearman's correlation of cosines with ratings, from rows of word, word and rating.
+
+    >>> post.evaluate_word_pairs([("cat", "dog", 9), ("cat", "bread", 2)])["score"].round(3)
+    np.float64(1.0)
+    """
+    return evaluation.word_pairs(fit.words, fit.unit_vectors, pairs)
+
+
+def evaluate_analogies(fit: Fit, questions: Path | Iterable[Any], limit: int = 30_000) -> pd.Series:
+    """Accuracy on "a is to b as c is to d", among the ``limit`` most frequent words.
+
+    >>> post.evaluate_analogies([("cat", "dog", "bread", "rice")])["used"]
+    np.float64(1.0)
+    """
+    top = np.argsort(-fit.word_counts, kind="stable")[:limit]
+    return evaluation.analogies([fit.words[i] for i in top], fit.unit_vectors[top], questions)
+
+
+def _target(fit: Fit, positive: Words, negative: Words) -> Target:
+    return Target(fit, fit.parameters.words.select(positive), fit.parameters.words.select(negative))
