@@ -1,5 +1,6 @@
-"""The README's snippet and the notebooks run."""
+"""The snippets and the notebooks run, and the public names have examples."""
 
+import inspect
 import re
 from pathlib import Path
 
@@ -44,3 +45,13 @@ def test_the_examples_on_the_models_page_run(corpus):
         for block in python_blocks("docs/models.md"):
             exec(block, names)
     assert names["post"].sites["word_vectors_scale"] > 0
+
+
+def test_every_public_name_has_an_example(post, point, changing, corpus):
+    public = [getattr(bw, name) for name in bw.__all__ if not inspect.ismodule(getattr(bw, name))]
+    public += [getattr(bw.priors, name) for name in bw.priors.__all__]
+    public += [*bw.energies.BUILT_IN.values(), bw.energies.Bilinear, bw.datasets.state_of_the_union]
+    for result in changing, post.plot, bw.compare({"map": point}, corpus):
+        methods = inspect.getmembers(type(result), inspect.isfunction)
+        public += [method for name, method in methods if not name.startswith("_")]
+    assert [thing for thing in public if ">>>" not in (thing.__doc__ or "")] == []

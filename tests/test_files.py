@@ -45,6 +45,25 @@ def test_files_of_format_1_still_open(name):
     np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
 
 
+@pytest.mark.parametrize("name", ["sampling", "cbow", "baskets", "slices"])
+def test_files_of_format_2_still_open(name):
+    fit = bw.load(SAVED / f"format2_{name}.w2v")
+    data = bw.Corpus(["cat dog rice"] * 6, time=[1900, 2000] * 3)
+    if name == "baskets":
+        data = bw.Observations(np.ones((2, 3)), items=["cat", "dog", "rice"])
+    found = answers(fit, data)
+    if name == "slices":
+        found += [*answers(fit.at(2000), data), *fit.drift().loc["cat", ["low", "high"]]]
+    expected = json.loads((SAVED / "format2.json").read_text())[name]
+    np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
+
+
+def test_counts_of_format_1_still_open():
+    counts = bw.PairCounts.load(SAVED / "format1.counts")
+    assert counts.matrix.toarray().tolist() == [[0, 30, 0], [30, 0, 30], [0, 30, 0]]
+    assert (counts.weighting.window, len(counts.folds.units)) == (bw.Window(1), 8)
+
+
 def test_a_failed_save_leaves_the_earlier_file_whole(point, post, tmp_path, monkeypatch):
     point.save(tmp_path / "fit")
 

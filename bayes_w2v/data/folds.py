@@ -35,10 +35,7 @@ class Folds:
         return self.counts.sum(axis=0)
 
     def total(self) -> sparse.csr_matrix:
-        parts = self.matrices
-        while len(parts) > 1:  # in pairs, so that the large sums are few
-            parts = [sum(parts[k + 1 : k + 2], parts[k]) for k in range(0, len(parts), 2)]
-        return parts[0]
+        return sum(self.matrices[1:], self.matrices[0])
 
     def split(self, share: float, rng: np.random.Generator) -> tuple["Folds", "Folds"]:
         chosen = split_rows(self.units, self.counts[self.units].sum(axis=1), share, rng)
@@ -48,7 +45,11 @@ class Folds:
         return replace(self, matrices=[self.matrices[k] for k in folds], counts=self.counts[folds])
 
     def __add__(self, other: "Folds") -> "Folds":
-        matrices, counts = list(self.matrices), self.counts.copy()
+        return replace(self, matrices=list(self.matrices)).__iadd__(other)
+
+    def __iadd__(self, other: "Folds") -> "Folds":
+        """Replaces one matrix at a time, so that they are never all held twice."""
+        matrices, counts = self.matrices, self.counts.copy()
         for k, (matrix, row) in enumerate(zip(other.matrices, other.counts, strict=True)):
             matrices[k % len(matrices)] = matrices[k % len(matrices)] + matrix
             counts[k % len(matrices)] += row

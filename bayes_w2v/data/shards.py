@@ -6,6 +6,7 @@ One pass finds the vocabulary and a second counts the pairs. Each holds one batc
 import codecs
 import operator
 import os
+import warnings
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -28,6 +29,7 @@ from bayes_w2v.data.names import distinct_names
 from bayes_w2v.data.sources import Documents
 from bayes_w2v.data.text import Text
 from bayes_w2v.data.tokens import Tokenizer, encode, fold
+from bayes_w2v.data.units import FEWEST_UNITS
 from bayes_w2v.data.vocabulary import Merge, frequent_words, merged
 from bayes_w2v.data.window import Weighting, WholeSet, Window, has_labels, rule_settings
 
@@ -138,6 +140,12 @@ def count(
     tally: _Tally = _summed(client, partial(_tally, reading), shards)
     if tally.types.empty:
         raise ValueError("The corpus is empty: the source holds no words")
+    if tally.documents < FEWEST_UNITS:
+        warnings.warn(
+            f"There are only {tally.documents} documents, too few for a fit to calibrate well. "
+            "Pass document='line' or 'paragraph', or use Corpus, which cuts passages.",
+            stacklevel=2,
+        )
 
     if like is not None:
         if like.weighting is None:
@@ -265,7 +273,7 @@ def _count_shard(reading: _Reading, words: list[str], weighting: Weighting, shar
 def _summed(client: Any, function: Callable[[_Shard], Any], shards: list[_Shard]) -> Any:
     """On a cluster, sums are taken in pairs. Dask recomputes what a lost worker held."""
     if client is None:
-        return reduce(operator.add, map(function, shards))
+        return reduce(operator.iadd, map(function, shards))
     from dask import delayed
 
     shared = delayed(function, traverse=False)

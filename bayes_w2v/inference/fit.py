@@ -95,6 +95,9 @@ def fit(
     ):
         if engine != engines.LOCAL:
             _check_engine(model, method, guide, engine.size > 1 and checkpoint is not None)
+        cells = data.expected_cells() if hasattr(data, "expected_cells") else data.matrix.nnz
+        needed = memory.fitting_bytes(cells / engine.size, data.shape, model.dim)
+        memory.check_memory("This fit", needed, "Lower dim, raise min_count, or narrow the window")
         checkpoints = None if checkpoint is None else Checkpoints(checkpoint)
         options = Options(
             method,
@@ -187,9 +190,6 @@ def _checked(model: Any, data: Any, method: str) -> Any:
             "Under a flat prior the vectors have no proper posterior. Use method='map' for maximum "
             "likelihood, or a Normal prior."
         )
-    cells = data.expected_cells() if hasattr(data, "expected_cells") else data.matrix.nnz
-    needed = memory.fitting_bytes(cells, data.shape, model.dim)
-    memory.check_memory("This fit", needed, "Lower dim, raise min_count, or narrow the window")
     return data
 
 

@@ -40,6 +40,9 @@ class Comparison(ShownAsTable):
         baseline: The score of word frequency alone.
         agreement: Each other fit against the best, by frequency band: the mean cosine between a
             word's two aligned vectors, and the share of neighbors in common.
+
+    >>> bw.compare({"map": point, "vi": post}, corpus).baseline < post.score(corpus)
+    True
     """
 
     table: pd.DataFrame

@@ -144,6 +144,8 @@ class Plots:
         ax.scatter(points[places, 0], points[places, 1], s=18, color=COLORS[1])
         ax.set(xscale="log", xlabel="Occurrences", ylabel="Uncertainty of the direction, degrees")
         ax.set_ylim(bottom=0)
+        if seen[:, 0].max() < 10 * seen[:, 0].min():  # or the minor ticks get labels, and collide
+            ax.set_xlim(seen[:, 0].min() / 10, seen[:, 0].max() * 10)
         if len(places):
             label_points(ax, points[places], [fit.words[place] for place in places])
         return ax

@@ -50,6 +50,11 @@ class SlicedFit(Fit):
         return self.at_number(self.sliced.find(label))
 
     def at_number(self, number: int) -> Fit:
+        """The slice in this row of ``slices``.
+
+        >>> changing.at_number(1).settings["slice"]
+        '2000'
+        """
         parameters = self._slice_parameters(number)
         settings = self.settings | {"slice": str(self.sliced.index[number])}
         distribution = self.slice_posterior(number, parameters)
@@ -122,6 +127,11 @@ class SlicedFit(Fit):
     def slice_posterior(
         self, number: int, parameters: Parameters | None = None
     ) -> SlicePosterior | None:
+        """Where a slice's draws come from; ``None`` for MAP.
+
+        >>> changing.slice_posterior(0).draws
+        1000
+        """
         shared = self.distribution
         if not isinstance(shared, GaussianPosterior):
             return None
