@@ -58,15 +58,17 @@ def headline(args):
 def draw(table):
     from matplotlib.figure import Figure
 
-    from bayes_w2v.results.drawing import COLORS, axes
+    from bayes_w2v.results.drawing import COLORS, axes, label_points
 
     figure = Figure(figsize=(6.5, 4), layout="constrained")
     ax = axes(figure.subplots())
     for run, seconds, quality in table[["run", "seconds", "quality"]].itertuples(index=False):
         ax.semilogx(seconds, quality, "o", color=COLORS[run.startswith(("gensim", "fastText"))])
-        ax.annotate(run, (seconds, quality), (0, 6), textcoords="offset points", ha="center")
     ax.margins(0.12)
     ax.set(xlabel="Seconds from the file to the vectors", ylabel="Quality (mean of five scores)")
+    ax.xaxis.set(major_formatter="{x:g}", minor_formatter="")
+    ax.set_xticks([10, 20, 50, 100, 200, 500])
+    label_points(ax, table[["seconds", "quality"]].to_numpy(), table["run"].tolist())
     figure.savefig(OUT / "quality_against_time.png", dpi=110)
 
 
