@@ -17,8 +17,8 @@ from bayes_w2v.results.estimate import Draws
 if TYPE_CHECKING:
     from bayes_w2v.results.fit import Fit
 
-_RIVALS = 200
-_SAMPLED = 300
+_RIVALS = 400
+_FACTOR_SPREAD = 0.4
 _MOST_RANKED = 1000
 
 
@@ -67,29 +67,14 @@ class Target:
             raise ValueError(f"For a topn above {_MOST_RANKED:,}, use most_similar")
         if self.fit.distribution is None:
             return self.table(self.nearest(topn), level).assign(p_top=np.nan)
-        words, others = np.split(self.nearest(len(self.fit)), [_RIVALS + 10 * topn])
-        target = normalize(torch.tensordot(self.signs, _refit_units(self.fit, self.asked), dims=1))
-
-        def refits(places: np.ndarray) -> Tensor:
-            blocks = queries.blocks(self.fit, places)
-            return torch.cat([(_refit_units(self.fit, b) * target).sum(dim=2) for b in blocks])
-
-        cosines = rivals = refits(words)
-        if len(others):
-            # Each word further off has little chance, but together they take some of the places.
-            sample = others[np.linspace(0, len(others) - 1, min(len(others), _SAMPLED)).astype(int)]
-            rivals = torch.cat([cosines, _highest(refits(sample), len(others), topn)])
-        cutoffs = rivals.topk(min(topn, len(words)), dim=0).values[-1]
+        words = self.nearest(_RIVALS + 10 * topn)
+        target = torch.tensordot(self.signs, _refit_units(self.fit, self.asked), dims=1)
+        blocks = queries.blocks(self.fit, words)
+        cosines = torch.cat([(_refit_units(self.fit, b) * target).sum(dim=2) for b in blocks])
+        cutoffs = cosines.topk(min(topn, len(words)), dim=0).values[-1]
         chances = (cosines >= cutoffs).double().mean(dim=1).numpy()
         shown = (np.arange(len(words)) < topn) | (chances >= least)
         return self.table(words[shown], level).assign(p_top=chances[shown])
-
-
-def _highest(sample: Tensor, size: int, topn: int) -> Tensor:
-    """For each draw, the ``topn`` highest of ``size`` values like those in ``sample``."""
-    pooled, rng = sample.ravel().sort(descending=True).values, np.random.default_rng(0)
-    tails = rng.exponential(1 / size, (topn, sample.shape[1])).cumsum(axis=0)
-    return pooled[np.minimum(tails * len(pooled), len(pooled) - 1).astype(int)]
 
 
 def _refit_units(fit: Fit, words: np.ndarray) -> Tensor:
@@ -106,4 +91,7 @@ def _refit_units(fit: Fit, words: np.ndarray) -> Tensor:
     known = means.square().sum(dim=(1, 2)).clamp(min=1e-12)
     stretch = torch.as_tensor(queries.word_stretch(fit, words[None], np.zeros(len(words))))
     factors = (stretch * (2 + unknown / known).sqrt()).float()
+    if fit.calibration is not None:  # real refits have heavier tails than one factor can give
+        scales = np.random.default_rng(0).lognormal(0, _FACTOR_SPREAD, noise.shape[1])
+        noise *= torch.from_numpy(scales).float()[:, None]
     return normalize(noise.mul_(factors[:, None, None]).add_(means), dim=2)

@@ -81,8 +81,8 @@ def neighbors(
     The refit is on as many other documents. Words below the top follow, if their chance is at
     least ``least``.
 
-    >>> post.neighbors("cat", topn=5)["p_top"].round(1).tolist()
-    [1.0, 1.0, 1.0, 1.0, 1.0]
+    >>> post.neighbors("cat", topn=5)["p_top"].gt(0.9).tolist()
+    [True, True, True, True, True]
     """
     return _target(fit, positive, negative).ranked(topn, level, least)
 
