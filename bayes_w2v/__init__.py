@@ -2,6 +2,8 @@
 
 import gc
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -71,17 +73,31 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'bayes_w2v' has no attribute {name!r}")
-    collecting = gc.isenabled()
-    gc.disable()  # or it rescans torch's objects again and again while they load
-    try:
-        with warnings.catch_warnings():  # Pyro imports this, and it warns in a plain notebook
-            warnings.filterwarnings("ignore", "IProgress not found")
-            import_module("tqdm.auto")
+    with warnings.catch_warnings():
+        # Pyro imports tqdm.auto, which warns in a plain notebook.
+        warnings.filterwarnings("ignore", "IProgress not found")
+        import_module("tqdm.auto")
+    with _without_collecting():
+        if not _HOMES[name].startswith("data."):
+            import_module("torch")  # first, because it scans every module that is already loaded
         module = import_module(f"bayes_w2v.{_HOMES[name]}")
+    globals()[name] = getattr(module, name, module)
+    return globals()[name]
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Imports make a million lasting objects, which the collector would scan again and again."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
     finally:
+        if not gc.get_freeze_count():  # this round trip makes them old without a scan
+            gc.freeze()
+            gc.unfreeze()
         if collecting:
             gc.enable()
-    return getattr(module, name, module)
 
 
 def __dir__() -> list[str]:

@@ -22,17 +22,26 @@ Result = TypeVar("Result")
 
 
 def kernel(
-    *, reorder: bool = False, inline: bool = False
+    *, reorder: bool = False, inner: bool = False
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Compile on first use and cache on disk. ``reorder`` lets sums be vectorized.
+
+    An ``inner`` kernel is inlined in another. It cannot allocate, and in return it counts no
+    references to its arrays, which threads would contend for.
 
     The cache misses edits to a callee in another file: delete ``__pycache__`` after one.
     """
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         fastmath = {"reassoc", "contract", "nsz", "arcp"} if reorder else False
-        compiled: Any = numba.njit(
-            nogil=True, error_model="numpy", fastmath=fastmath, forceinline=inline
+        compiled: Any = numba.njit(  # type: ignore[call-overload]
+            nogil=True,
+            error_model="numpy",
+            fastmath=fastmath,
+            forceinline=inner,
+            _nrt=not inner,
+            no_cpython_wrapper=inner,
+            no_cfunc_wrapper=True,
         )(function)
         with contextlib.suppress(RuntimeError):  # no writable folder: compile in each process
             compiled.enable_caching()

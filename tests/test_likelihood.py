@@ -114,7 +114,8 @@ def test_sampled_value_and_gradients_are_unbiased(model, shape):
         return torch.cat([value.detach()[None], *(slope.ravel() for slope in slopes)])
 
     pairs = pairs_of(model, counts, tables)
-    draws = torch.stack([flat(pairs.log_prob(sampled)) for _ in range(1000)])
+    # Enough that even the rarest column is drawn a few dozen times, or its error is not normal.
+    draws = torch.stack([flat(pairs.log_prob(sampled)) for _ in range(max(1000, 7 * shape[1]))])
     expected = flat(obvious_log_prob(model, counts, tables))
     errors = (draws.mean(dim=0) - expected) / (draws.std(dim=0) / len(draws) ** 0.5 + 1e-4)
     assert draws[:, 0].std() > 1, "the estimate must really be sampled"
@@ -140,12 +141,12 @@ def test_the_device_path_is_exact_across_blocks(kind, shape, monkeypatch):
 def test_sums_do_not_depend_on_the_number_of_threads(monkeypatch):
     counts, tables = problem(600, 700)
     results = []
-    for cores in 1, 3:
+    for cores in 1, 3, 8:
         monkeypatch.setattr(compiled, "core_count", lambda cores=cores: cores)
         sampled = bw.SkipGram(4).sampled(counts, 20, np.random.default_rng(0))
         value = sampled.log_prob(Logits(bw.energies.Dot(), tables))
         results.append([value, *torch.autograd.grad(value, tables)])
-    assert all(map(torch.equal, *results))
+    assert all(all(map(torch.equal, results[0], other)) for other in results[1:])
 
 
 @given(st.sampled_from([3, 520]), st.sampled_from([5, 515]), st.integers(0, 99))

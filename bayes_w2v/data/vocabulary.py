@@ -44,5 +44,5 @@ def frequent_words(
     places = [place for place in np.flatnonzero(kept).tolist() if types[place] not in stopped]
     if not places:
         raise ValueError(f"min_documents={min_documents} and stop_words= leave no word")
-    pairs = zip((-counts[places]).tolist(), (types[place] for place in places), strict=True)
-    return [word for _, word in sorted(pairs)]
+    places.sort(key=types.__getitem__)
+    return [types[places[k]] for k in np.argsort(-counts[places], kind="stable").tolist()]

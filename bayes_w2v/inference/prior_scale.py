@@ -12,7 +12,7 @@ from bayes_w2v.data.corpus import Corpus
 from bayes_w2v.data.counts import PairCounts
 from bayes_w2v.inference.guides import TableGuide
 from bayes_w2v.inference.held_out import HeldOutOccasions, dot, hold_out
-from bayes_w2v.kernels.logits import fresh_like
+from bayes_w2v.kernels.spare_tables import empty_like
 from bayes_w2v.models.energies import Positive
 from bayes_w2v.models.informed_priors import RowPrior
 from bayes_w2v.models.model import Model
@@ -150,7 +150,7 @@ def _moved(guide: TableGuide, numerator: float, denominator: float) -> float:
 
 def _direction(guide: TableGuide, side: int, offsets: Tensor) -> Tensor:
     _, axes, values = guide.curvature(side)
-    precisions = torch.outer(guide.information(side), values, out=fresh_like(offsets))
+    precisions = torch.outer(guide.information(side), values, out=empty_like(offsets))
     precisions += guide.prior_precision(side)[:, None]
-    turned = torch.mm(offsets, axes, out=fresh_like(offsets)).div_(precisions)
+    turned = torch.mm(offsets, axes, out=empty_like(offsets)).div_(precisions)
     return torch.mm(turned, axes.T, out=precisions)

@@ -21,6 +21,7 @@ from bayes_w2v.inference.prior_scale import ScaleSearch
 from bayes_w2v.inference.start import starting_tables
 from bayes_w2v.isolation import torch_threads
 from bayes_w2v.kernels.logits import Tables
+from bayes_w2v.kernels.spare_tables import reusing_tables
 from bayes_w2v.models.energies import Dot
 from bayes_w2v.models.informed_priors import Pretrained, RowPrior
 from bayes_w2v.models.model import BIAS_SCALE, Model, pinned
@@ -31,6 +32,7 @@ from bayes_w2v.models.sampled_counts import FEWEST_STEPS, SampledCounts
 _MOST_REFIT_STEPS, _MOST_STEPS = 80, 300
 _FEWEST_PASSES = 2
 _WARM_UP_SHARE = 0.7
+_WARM_UP_HASTE = 2.0  # the descent forgets the noise of these steps
 _ADAPTING_PACE = 0.3
 _SHARED_WEIGHTS_PACE = 0.25
 _NUMBERS_PER_THREAD = 4_000_000
@@ -110,15 +112,17 @@ class Run:
     def model(self) -> Model:
         return self.guide.model
 
+    @reusing_tables()
     def complete(self, family: str | None) -> pd.DataFrame:
         """Take all steps, by MAP or with a variational ``family``, and return the history."""
-        self._warm_up(self.search)
+        self._warm_up()
         self.adam.remember(_memory(self.steps), self.counts.batches)
         if family is not None:
             self.measure()
             self.guide.spread(family)
         for step in self._steps(self.steps):
-            self.history.append(self._step(1 - step / self.steps))
+            share = 1 - step / self.steps
+            self.history.append(self._step(share, haste=share))
         with torch.no_grad():
             logits = self.guide.logits
             if not (all(t.sum().isfinite() for t in logits.raw) and self.counts.is_sound(logits)):
@@ -151,8 +155,8 @@ class Run:
         centers = {side: self.model.offset_center(side, counts) for side in sides}
         match_totals(counts, self.guide.logits, centers, BIAS_SCALE, passes)
 
-    def _warm_up(self, search: ScaleSearch) -> None:
-        counts = self.counts
+    def _warm_up(self) -> None:
+        counts, search = self.counts, self.search
         counts.set_effort(max(self.options.columns / 4, 1), haste=1.0)
         self._keep_on_sphere()
         if isinstance(counts, SampledCounts):
@@ -164,7 +168,7 @@ class Run:
                 self._match_totals(counts, 2)
         self.adam.remember(_memory(self.warm_up_steps / _WARM_UP_SHARE), counts.batches)
         for step in self._steps(self.warm_up_steps):
-            self._step(1.0, search.observed)
+            self._step(1.0, _WARM_UP_HASTE, search.observed)
             search.adjust(self.guide, step, self.warm_up_steps)
         search.finish()
 
@@ -183,10 +187,10 @@ class Run:
                 run_state.restore(self, saved.state)
                 saved.state = None
 
-    def _step(self, share: float, observed: Sampled | None = None) -> dict[str, float]:
+    def _step(self, share: float, haste: float, observed: Sampled | None = None) -> dict[str, float]:
         counts = observed or self.counts
         self.adam.rate = self.options.learning_rate * self._pace * share
-        counts.set_effort(self.options.columns, haste=share)
+        counts.set_effort(self.options.columns, haste)
         # torch's threads spin for a while after each operation, on cores that the kernel needs.
         threads = 1 + sum(counts.shape) * self.model.dim // _NUMBERS_PER_THREAD
         with torch_threads(threads) if counts.is_compiled else nullcontext():

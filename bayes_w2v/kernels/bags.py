@@ -70,7 +70,7 @@ class Bags(NamedTuple):
         return totals[0], gradients, totals[1]
 
 
-@kernel(reorder=True, inline=True)
+@kernel(reorder=True, inner=True)
 def _add(target: np.ndarray, row: int, factor: float, source: np.ndarray, other: int) -> None:
     for k in range(np.uint64(target.shape[1])):
         target[np.uint64(row), k] += factor * source[np.uint64(other), k]
@@ -177,7 +177,7 @@ def _scatter(
                     _add(context_gradient, context, reach[distance], pulls, token)
 
 
-@kernel(inline=True)
+@kernel(inner=True)
 def _owner(row: int) -> int:
     """Runs of four share few cache lines, and the factor spreads out the most frequent rows."""
     return (row >> 2) * 39 % _OWNERS

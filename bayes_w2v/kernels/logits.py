@@ -98,11 +98,6 @@ class Logits:
             return torch.autograd.grad(logits.sum(), spread)[0]
 
 
-def fresh_like(table: Tensor) -> Tensor:
-    """``torch.empty_like``, from NumPy, whose huge pages are several times quicker to touch."""
-    return torch.from_numpy(np.empty_like(table.detach().numpy(), order="C"))
-
-
 def softmax_(logits: Tensor) -> Tensor:
     """Turn each row into probabilities in place, and return the rows' log normalizers."""
     peak = logits.amax(dim=1, keepdim=True)

@@ -1,50 +1,47 @@
 """The likelihood of a count matrix and its gradients, in one sweep.
 
-Cell ``(w, c)`` has the log rate ``left[w] @ right[c] + row_offset[w] + column_offset[c]``. Seen
-cells are summed, and each row draws a sample of its unseen ones. Whatever is sampled is weighted
-by its inverse chance, so the value and the gradients are unbiased.
+Cell ``(w, c)`` has the log rate ``left[w] @ right[c] + row_offset[w] + column_offset[c]``. Each
+panel of rows draws some columns, and that dense block stands for its unseen cells. The seen cells
+outside it follow row by row. Whatever is sampled is weighted by its inverse chance, so the value
+and the gradients are unbiased.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from bayes_w2v.compiled import kernel
+from bayes_w2v.kernels.cells import Cells, quick_exp, to_slopes
 from bayes_w2v.kernels.curvature import Spreads
 from bayes_w2v.kernels.logits import Tables
+from bayes_w2v.kernels.panels import Panels, draw_columns
 from bayes_w2v.kernels.tiles import Tiles
-from bayes_w2v.simd import cross_add, row_dots, width_token
+from bayes_w2v.simd import (
+    LANES,
+    add_rows,
+    cross_add,
+    lane_dots,
+    prefetch_row,
+    row_dots,
+    width_token,
+)
 
-_BATCH = 128
-_ROWS_PER_DRAW = 8
-_HEAVIEST_WEIGHT = 12
+_BATCH = 64  # columns, which stay in the cache between the dot products and the gradients
+_HEAVIEST_WEIGHT = 12  # since a light cell may still have a high rate
 _LOTS = 1 << 12
-_SLOTS_PER_COLUMN = 8
-_COLUMN_POWER = 0.7
-_ROW_POWER = 0.5
+_UNSEEN = -1
 
 
 class SampledCells:
     """Estimates ``sum(count * log rate - rate)`` over all cells of ``tiles`` or, given a spread for
     each row and column, ``sum(count * log rate - (count + 1 / spread) * log(1 + spread * rate))``.
-
-    Each column owns a number of slots that grows with its total count, and a row takes every
-    n-th slot from a random start. That stratifies the sample by frequency. Rows with more counts
-    take more slots, and a row whose share reaches the number of columns takes each column once.
     """
 
     def __init__(self, tiles: Tiles, spreads: Spreads) -> None:
         self.tiles, self._dispersed = tiles, spreads is not None
         factors = spreads or [np.ones(size) for size in tiles.shape]
         self._spreads = [tiles.striped(side.astype(np.float32)) for side in factors]
-        # Neighboring rows with one stride and one start find each other's columns in the cache.
-        self._row_shares = 2 ** (np.round(4 * np.log2(_shares(tiles.row_totals, _ROW_POWER))) / 4)
-        slots = np.ceil(column_shares(tiles.column_totals) * _SLOTS_PER_COLUMN)
-        owned = tiles.striped(slots.astype(np.int64))
-        self._slots = np.repeat(np.indices(owned.shape)[1].ravel(), owned.ravel()).astype(np.uint16)
-        self._first_slot = np.append(0, np.cumsum(owned.sum(axis=1)))
-        self._slot_share = (1 / np.maximum(owned, 1)).astype(np.float32)
-        self._widths = (owned > 0).sum(axis=1)
+        self._panels = Panels.of(tiles)
 
     def __call__(
         self,
@@ -62,10 +59,14 @@ class SampledCells:
         tiles, width = self.tiles, tables.left.shape[1]
         left_table, _, left_grad, right_grad = scratch = self._packed(tables, center)
         values = np.zeros((tiles.stripes, tiles.stripes))
-        starts = rng.random((*values.shape, tiles.height(0) // _ROWS_PER_DRAW + 1))
+        strides = self._panels.strides(columns)
+        if columns >= tiles.shape[1]:
+            strides[:] = 1
+        starts = rng.random((tiles.stripes, *strides.shape))
+        lots = rng.random(_LOTS, np.float32)
+        bars = lots * np.float32(light) * (lots >= 1 / _HEAVIEST_WEIGHT)
         tiles.sweep(
-            _sweep, tiles.values, self._slots, self._first_slot, self._slot_share, self._widths,
-            self._strides(columns), starts, np.float32(light), rng.random(_LOTS, np.float32),
+            _sweep, tiles.values, self._panels, strides, starts, np.float32(light), bars,
             self._dispersed, *self._spreads, *scratch, values, width_token(left_table),
         )  # fmt: skip
         slopes = Tables(
@@ -94,85 +95,211 @@ class SampledCells:
         right_table[..., width], right_table[..., width + 1] = 1, tiles.striped(column_offset)
         return scratch
 
-    def _strides(self, columns: float) -> np.ndarray:
-        """The step between a row's slots; 0 takes every column, and -1 is for no row of ours."""
-        draws = columns * self._row_shares
-        everything = np.maximum(draws, columns) >= self.tiles.shape[1]
-        strides = np.where(everything, 0, np.maximum(len(self._slots) // draws, 1))
-        owned = self.tiles.engine.owns(len(strides))
-        return self.tiles.striped((strides.astype(np.int64) + 1) * owned) - 1
+
+class _Tile(NamedTuple):
+    """Its seen cells as in ``Tiles``, and one stripe of each table."""
+
+    bounds: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+    u: np.ndarray
+    v: np.ndarray
+    u_grad: np.ndarray
+    v_grad: np.ndarray
+    row_spreads: np.ndarray
+    column_spreads: np.ndarray
+    dispersed: bool
 
 
-def column_shares(totals: np.ndarray) -> np.ndarray:
-    """How often each column is sampled, relative to the average."""
-    return _shares(totals, _COLUMN_POWER)
+class _Block(NamedTuple):
+    """Work space for a panel's drawn ``columns``.
+
+    ``counts[1 + k, lane]`` is the cell of ``columns[k]``, and ``lines[column]`` is that ``1 + k``.
+    Every other column has line 0, which nothing reads.
+    """
+
+    columns: np.ndarray
+    inverse_chances: np.ndarray
+    counts: np.ndarray
+    lines: np.ndarray
 
 
-def _shares(totals: np.ndarray, power: float) -> np.ndarray:
-    """Positive weights with a mean of 1 that grow with the totals."""
-    shares = (totals + totals.mean() * 1e-2 + 1e-9) ** power
-    return shares / shares.mean()
+class _Queue(NamedTuple):
+    """Work space for a row's seen cells. One is taken if its count reaches its bar."""
+
+    columns: np.ndarray
+    counts: np.ndarray
+    bars: np.ndarray
+    light: float
 
 
-@kernel(reorder=True, inline=True)
-def _exp(x: Any) -> Any:
-    """A call to exp would stop a loop from being vectorized. This takes a short series for
-    exp(x / 64) and squares it six times, which is good to about 1e-5."""
-    small = min(max(x, np.float32(-48)), np.float32(32)) * np.float32(1 / 64)
-    series = np.float32(1)
-    for order in range(8, 1, -1):
-        series = np.float32(1) + series * small * np.float32(1 / order)
-    excess = series * small  # exp(x) - 1, which keeps its digits near zero
-    for _ in range(3):
-        excess *= excess + np.float32(2)
-    result = excess + np.float32(1)
-    for _ in range(3):
-        result *= result
-    return result
+@kernel()
+def _sweep(
+    start: int,
+    stop: int,
+    diagonal: int,
+    bounds: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    panels: Panels,
+    strides: np.ndarray,
+    starts: np.ndarray,
+    light: float,
+    bars: np.ndarray,
+    dispersed: bool,
+    row_spreads: np.ndarray,
+    column_spreads: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
+    left_grad: np.ndarray,
+    right_grad: np.ndarray,
+    totals: np.ndarray,
+    width: tuple[bool, ...],
+) -> None:
+    room = right.shape[1] + LANES
+    ids, numbers = (
+        np.empty((2, room), np.uint16),
+        np.zeros((6, max(room, _BATCH * LANES)), np.float32),
+    )
+    block = _Block(
+        ids[0], numbers[0], np.empty((room, LANES), np.float32), np.zeros(room, np.uint32)
+    )
+    queue = _Queue(ids[1], numbers[1], bars, light)
+    cells = Cells(numbers[2], numbers[3], numbers[4], numbers[5])
+    cells.spreads.fill(1)
+    for i in range(start, stop):
+        j = i ^ diagonal
+        tile = _Tile(
+            bounds[i, j], columns, values, left[i], right[j], left_grad[i], right_grad[j],
+            row_spreads[i], column_spreads[j], dispersed,
+        )  # fmt: skip
+        totals[i, j] = _add_tile(
+            tile, panels, i, j, strides[i], starts[j, i], block, queue, cells, width
+        )
 
 
-@kernel(reorder=True, inline=True)
-def _log1p(x: Any) -> Any:
-    """Likewise: take out a power of two, and sum the series of atanh for the rest."""
-    power = np.int32((np.float32(x + np.float32(1)).view(np.int32) - 0x3F3504F3) >> 23)
-    scale = np.int32((127 + power) << 23).view(np.float32)
-    rest = x if power == 0 else x + np.float32(1) - scale
-    ratio = rest / (rest + np.float32(2) * scale)
-    square = ratio * ratio
-    series = np.float32(2 / 5) + square * np.float32(2 / 7)
-    series = np.float32(2) + square * (np.float32(2 / 3) + square * series)
-    return np.float32(power) * np.float32(np.log(2)) + ratio * series
-
-
-@kernel(reorder=True)
-def _poisson(
-    start: int, stop: int, log_rates: np.ndarray, counts: np.ndarray, weights: np.ndarray
+@kernel(inner=True)
+def _add_tile(
+    tile: _Tile,
+    panels: Panels,
+    i: int,
+    j: int,
+    strides: np.ndarray,
+    starts: np.ndarray,
+    block: _Block,
+    queue: _Queue,
+    cells: Cells,
+    width: tuple[bool, ...],
 ) -> float:
-    """The cells' log-likelihood. Overwrites ``log_rates`` with its derivatives."""
+    """Add the tile's gradients, and return its log-likelihood. So do the next two."""
     total = 0.0
-    for k in range(np.uint64(start), np.uint64(stop)):
-        rate = _exp(log_rates[k]) * weights[k]
-        total += np.float64(counts[k]) * np.float64(log_rates[k]) - np.float64(rate)
-        log_rates[k] = counts[k] - rate
+    for panel in range(len(strides)):
+        rows, height = panels.rows[i, panel], panels.heights[i, panel]
+        if height == 0:
+            break
+        drawn = draw_columns(
+            panels, j, starts[panel], strides[panel], block.columns, block.inverse_chances
+        )
+        for k in range(drawn):
+            block.lines[block.columns[k]] = 1 + k
+            for lane in range(LANES):
+                block.counts[1 + k, lane] = _UNSEEN
+        for lane in range(height):
+            r, queued = rows[lane], np.uint64(0)
+            prefetch_row(tile.u, r, width)
+            prefetch_row(tile.u_grad, r, width)
+            for cell in range(np.uint64(tile.bounds[r]), np.uint64(tile.bounds[r + 1])):
+                column, value = tile.columns[cell], tile.values[cell]
+                line = block.lines[column]
+                block.counts[line, np.uint64(lane)] = value
+                queue.columns[queued], queue.counts[queued] = column, value
+                queued += np.uint64((line == 0) & (value >= queue.bars[cell % np.uint64(_LOTS)]))
+            total += _add_row(tile, r, queue, np.int64(queued), cells, width)
+        total += _add_block(tile, rows, height, block, drawn, cells, width)
+        for k in range(drawn):
+            block.lines[block.columns[k]] = 0
     return total
 
 
-@kernel(reorder=True)
-def _dispersed(
-    start: int,
-    stop: int,
-    log_rates: np.ndarray,
-    counts: np.ndarray,
-    weights: np.ndarray,
-    spreads: np.ndarray,
+@kernel(inner=True)
+def _add_row(
+    tile: _Tile, r: int, queue: _Queue, count: int, cells: Cells, width: tuple[bool, ...]
 ) -> float:
+    columns, counts, _, light = queue
+    floor, total = np.float32(light / _HEAVIEST_WEIGHT + 1e-30), 0.0
+    # Cells of no weight fill the last vector, which spares the family a scalar loop.
+    filled = (count + LANES - 1) & -LANES
+    for k in range(np.uint64(filled)):
+        weight = max(light / max(counts[k], floor), np.float32(1))
+        weight = weight if k < np.uint64(count) else np.float32(0)
+        cells.counts[k], cells.weights[k] = counts[k] * weight, weight
+    for first in range(0, count, _BATCH):
+        last = min(first + _BATCH, count)
+        row_dots(tile.u, r, tile.v, columns, first, last, cells.slopes, width)
+        if tile.dispersed:
+            for k in range(np.uint64(first), np.uint64(last)):
+                cells.spreads[k] = tile.row_spreads[r] * tile.column_spreads[columns[k]]
+        total += to_slopes(cells, first, min(first + _BATCH, filled), tile.dispersed)
+        cross_add(
+            tile.u, tile.u_grad, r, tile.v, tile.v_grad, columns, first, last, cells.slopes, width
+        )
+    return total
+
+
+@kernel(inner=True)
+def _add_block(
+    tile: _Tile,
+    rows: np.ndarray,
+    height: int,
+    block: _Block,
+    count: int,
+    cells: Cells,
+    width: tuple[bool, ...],
+) -> float:
+    columns, inverse_chances, counts, _ = block
     total = 0.0
-    for k in range(np.uint64(start), np.uint64(stop)):
-        rate = _exp(log_rates[k])
-        excess = rate * spreads[k]
-        cost = (counts[k] + weights[k] / spreads[k]) * _log1p(excess)
-        total += np.float64(counts[k]) * np.float64(log_rates[k]) - np.float64(cost)
-        log_rates[k] = (counts[k] - weights[k] * rate) / (np.float32(1) + excess)
+    for first in range(0, count, _BATCH):
+        last = min(first + _BATCH, count)
+        for k in range(first, last):
+            at = np.uint64((k - first) * LANES)
+            lane_dots(tile.u, rows, tile.v, columns[k], cells.slopes, at, width)
+            for lane in range(np.uint64(LANES)):
+                value = counts[1 + k, lane]
+                weight = inverse_chances[k] if value == _UNSEEN else np.float32(1)
+                cells.weights[at + lane] = weight if lane < np.uint64(height) else np.float32(0)
+                cells.counts[at + lane] = max(value, np.float32(0))
+            if tile.dispersed:
+                for lane in range(np.uint64(LANES)):
+                    cells.spreads[at + lane] = (
+                        tile.row_spreads[rows[lane]] * tile.column_spreads[columns[k]]
+                    )
+        total += to_slopes(cells, 0, (last - first) * LANES, tile.dispersed)
+        for k in range(first, last):
+            add_rows(
+                tile.v_grad,
+                columns[k],
+                tile.u,
+                rows,
+                0,
+                height,
+                cells.slopes,
+                (k - first) * LANES,
+                1,
+                width,
+            )
+        for lane in range(height):
+            add_rows(
+                tile.u_grad,
+                rows[lane],
+                tile.v,
+                columns,
+                first,
+                last,
+                cells.slopes,
+                lane,
+                LANES,
+                width,
+            )
     return total
 
 
@@ -192,92 +319,10 @@ def _damp(
     width: tuple[bool, ...],
 ) -> None:
     for i in range(start, stop):
-        j = (i + diagonal) % len(bounds)
+        j = i ^ diagonal
         u, v = left[i], right[j]
         for r in range(len(u)):
             row_dots(u, r, v, columns, bounds[i, j, r], bounds[i, j, r + 1], result, width)
             for cell in range(np.uint64(bounds[i, j, r]), np.uint64(bounds[i, j, r + 1])):
                 spread = row_spreads[i, r] * column_spreads[j, columns[cell]]
-                result[cell] = values[cell] / (np.float32(1) + spread * _exp(result[cell]))
-
-
-@kernel()
-def _sweep(
-    start: int,
-    stop: int,
-    diagonal: int,
-    bounds: np.ndarray,
-    columns: np.ndarray,
-    values: np.ndarray,
-    slots: np.ndarray,
-    first_slot: np.ndarray,
-    slot_share: np.ndarray,
-    widths: np.ndarray,
-    strides: np.ndarray,
-    starts: np.ndarray,
-    light: float,
-    lots: np.ndarray,
-    dispersed: bool,
-    row_spreads: np.ndarray,
-    column_spreads: np.ndarray,
-    left: np.ndarray,
-    right: np.ndarray,
-    left_grad: np.ndarray,
-    right_grad: np.ndarray,
-    totals: np.ndarray,
-    width: tuple[bool, ...],
-) -> None:
-    most_slots = 0
-    for j in range(len(bounds)):
-        most_slots = max(most_slots, first_slot[j + 1] - first_slot[j])
-    room = right.shape[1] + most_slots + 17
-    queue, slopes = np.empty(room, np.uint16), np.empty(room, np.float32)
-    counts, weights = np.empty(room, np.float32), np.empty(room, np.float32)
-    spreads = np.ones(room, np.float32)
-    floor = np.float32(light / _HEAVIEST_WEIGHT + 1e-30)
-    seen_in_row = np.empty(right.shape[1], np.int32)
-    for i in range(start, stop):
-        j = (i + diagonal) % len(bounds)
-        u, v, u_grad, v_grad = left[i], right[j], left_grad[i], right_grad[j]
-        for c in range(len(seen_in_row)):
-            seen_in_row[c] = -1
-        total = 0.0
-        for r in range(len(u)):
-            queued = np.uint64(0)
-            for cell in range(np.uint64(bounds[i, j, r]), np.uint64(bounds[i, j, r + 1])):
-                # The floor bounds the weight, since a light cell may still have a high rate.
-                value = values[cell]
-                weight = max(light / max(value, floor), np.float32(1))
-                queue[queued] = columns[cell]
-                counts[queued], weights[queued] = value * weight, weight
-                seen_in_row[columns[cell]] = r
-                queued += np.uint64(weight * lots[cell % np.uint64(_LOTS)] < 1)
-            stride = strides[i, r]
-            if stride == 0:
-                for c in range(widths[j]):
-                    queue[queued], counts[queued], weights[queued] = c, 0, 1
-                    queued += np.uint64(seen_in_row[c] != r)
-            elif stride > 0:
-                slot = first_slot[j] + np.int64(starts[i, j, r // _ROWS_PER_DRAW] * stride)
-                while slot < first_slot[j + 1]:
-                    column = slots[np.uint64(slot)]
-                    queue[queued], counts[queued] = column, 0
-                    weights[queued] = np.float32(stride) * slot_share[j, column]
-                    queued += np.uint64(seen_in_row[column] != r)
-                    slot += stride
-            # Cells of no weight fill the last vector, which spares the family a scalar loop.
-            for k in range(queued, queued + np.uint64(16)):
-                counts[k] = weights[k] = slopes[k] = 0
-            # Batches keep the rows in the cache between the two passes.
-            for first in range(0, np.int64(queued), _BATCH):
-                last = min(first + _BATCH, int(np.int64(queued)))
-                row_dots(u, r, v, queue, first, last, slopes, width)
-                end = (last + 15) & -16
-                if dispersed:
-                    for k in range(np.uint64(first), np.uint64(last)):
-                        spreads[k] = row_spreads[i, r] * column_spreads[j, queue[k]]
-                    total += _dispersed(first, end, slopes, counts, weights, spreads)
-                else:
-                    total += _poisson(first, end, slopes, counts, weights)
-                cross_add(u, u_grad, r, v, v_grad, queue, first, last, slopes, width)
-        totals[i, j] = total
+                result[cell] = values[cell] / (np.float32(1) + spread * quick_exp(result[cell]))

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import torch
 from scipy import sparse
 from torch import Tensor
 
-from bayes_w2v.compiled import kernel, run_ranges, thread_map
+from bayes_w2v import compiled
+from bayes_w2v.compiled import kernel, run_ranges
 from bayes_w2v.kernels.engine import LOCAL, Engine
+from bayes_w2v.kernels.spare_tables import empty_table
 from bayes_w2v.simd import LANES, cross_add, padded_table, width_token
 
 _COLUMNS_PER_STRIPE = 4096
@@ -21,9 +22,10 @@ _SIDE_WORTH_STRIPES = 512
 class Tiles:
     """Counts in ``stripes`` by ``stripes`` tiles; row or column ``k`` is in stripe ``k % stripes``.
 
-    Tiles on one wrapped diagonal share no row and no column, so they run at once and each adds
-    straight into both gradients. Diagonals run in a fixed order, which makes every sum the same
-    on any number of threads. A stripe of a table is also small enough to stay in the cache.
+    Tile ``(i, j)`` is on the diagonal ``i ^ j``. Those of one diagonal share no row and no column,
+    so they run at once and each adds straight into both gradients. Diagonals run in a fixed order,
+    which makes every sum the same on any number of threads. A stripe of a table is also small
+    enough to stay in the cache.
 
     The cells of tile ``(i, j)`` in its row ``r`` are ``bounds[i, j, r]:bounds[i, j, r + 1]`` of
     ``columns`` (positions within stripe ``j``) and ``values``. Tiles made ``beside`` others of
@@ -73,12 +75,13 @@ class Tiles:
         return np.ascontiguousarray(padded.reshape(-1, self.stripes).T)
 
     def scratch(self, width: int) -> list[np.ndarray]:
-        """Striped tables of zeros for the rows and the columns, then for their sums.
+        """Striped tables for the rows and the columns, padded with zeros, then zeros for sums.
 
         Each is (stripes, height, padded width). They are reused, since fresh memory is slow.
         """
         if self._scratch and 0 <= self._scratch[0].shape[2] - width < LANES:
-            self.each_stripe(lambda stripe: [table[stripe].fill(0) for table in self._scratch])
+            stale = [table[..., width:] for table in self._scratch[:2]] + self._scratch[2:]
+            self.each_stripe(lambda stripe: [table[stripe].fill(0) for table in stale])
         else:
             self._scratch[:] = [
                 padded_table(self.stripes, self.height(k % 2), width) for k in range(4)
@@ -86,7 +89,7 @@ class Tiles:
         return self._scratch
 
     def each_stripe(self, function: Callable[[int], Any]) -> None:
-        list((map if self.small else thread_map)(function, range(self.stripes)))
+        run_ranges(lambda *span: list(map(function, range(*span))), self.stripes, inline=self.small)
 
     def pack(self, table: np.ndarray, rows: np.ndarray, center: np.ndarray | None = None) -> None:
         """Write ``rows``, less ``center``, into the first columns of a striped table."""
@@ -103,22 +106,27 @@ class Tiles:
 
     def unpack(self, table: np.ndarray, axis: int) -> Tensor:
         """A striped table back in its own order."""
-        result = np.empty((self.shape[axis], *table.shape[2:]), table.dtype)
+        result = empty_table((self.shape[axis], *table.shape[2:]))
 
         def unpack_stripe(stripe: int) -> None:
-            rows = result[stripe :: self.stripes]
+            rows = result.numpy()[stripe :: self.stripes]
             rows[:] = table[stripe, : len(rows)]
 
         self.each_stripe(unpack_stripe)
-        return torch.from_numpy(result)
+        return result
 
     def sweep(self, function: Callable[..., None], *args: Any) -> None:
         """Call ``function(start, stop, diagonal, bounds, columns, *args)`` over all tiles."""
-        for diagonal in range(self.stripes):
-            run_ranges(
-                function, self.stripes, diagonal, self.bounds, self.columns, *args,
-                inline=self.small,
-            )  # fmt: skip
+        threads = min(_power_of_two(compiled.core_count()), self.stripes)
+        each = self.stripes // threads
+
+        def sweep_square(start: int, stop: int, first: int) -> None:
+            # These diagonals stay within one run of columns, so no thread waits for another.
+            for diagonal in range(first, first + each):
+                function(start * each, stop * each, diagonal, self.bounds, self.columns, *args)
+
+        for first in range(0, self.stripes, each):
+            run_ranges(sweep_square, threads, first, inline=self.small)
 
     def multiply(self, values: np.ndarray, left: Tensor, right: Tensor) -> list[Tensor]:
         """``M @ right`` and ``M.T @ left`` in one sweep, where ``M`` has these cells and values."""
@@ -152,7 +160,11 @@ def _stripes(shape: tuple[int, int], cells: int) -> int:
     fastest = min(columns // _COLUMNS_PER_STRIPE, cells // rows // _CELLS_PER_VISIT)
     wanted = max(fastest, _FEWEST_STRIPES, columns >> 15)  # positions are 16-bit
     # A power of two divides evenly among cores, and shifts stand in for division.
-    return 1 << (wanted.bit_length() - 1)
+    return _power_of_two(wanted)
+
+
+def _power_of_two(most: int) -> int:
+    return 1 << (most.bit_length() - 1)
 
 
 @kernel()
@@ -203,7 +215,7 @@ def _multiply(
     width: tuple[bool, ...],
 ) -> None:
     for i in range(start, stop):
-        j = (i + diagonal) % len(bounds)
+        j = i ^ diagonal
         u, v, u_result, v_result = left[i], right[j], left_result[i], right_result[j]
         for r in range(len(u)):
             first, last = bounds[i, j, r], bounds[i, j, r + 1]
@@ -223,7 +235,7 @@ def _scale(
     result: np.ndarray,
 ) -> None:
     for i in range(start, stop):
-        j = (i + diagonal) % len(bounds)
+        j = i ^ diagonal
         for r in range(row_factors.shape[1]):
             for cell in range(np.uint64(bounds[i, j, r]), np.uint64(bounds[i, j, r + 1])):
                 result[cell] = values[cell] * row_factors[i, r] * column_factors[j, columns[cell]]
@@ -243,7 +255,7 @@ def _add(
     factor: float,
 ) -> None:
     for i in range(start, stop):
-        j = (i + diagonal) % len(bounds)
+        j = i ^ diagonal
         for r in range(bounds.shape[2] - 1):
             cell, end = bounds[i, j, r], bounds[i, j, r + 1]
             for other in range(part_bounds[i, j, r], part_bounds[i, j, r + 1]):

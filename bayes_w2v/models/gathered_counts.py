@@ -9,7 +9,7 @@ from torch import Tensor
 
 from bayes_w2v.data.counts import PairCounts
 from bayes_w2v.kernels.logits import NUMBERS_PER_BLOCK, Logits
-from bayes_w2v.kernels.sampled import column_shares
+from bayes_w2v.kernels.panels import column_shares
 from bayes_w2v.models.families import Family, cell_terms
 from bayes_w2v.models.sampled import in_blocks
 from bayes_w2v.models.sampled_counts import SampledCounts

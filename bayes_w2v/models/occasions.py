@@ -11,7 +11,7 @@ from torch.nn.functional import one_hot
 from bayes_w2v.data.observations import Observations
 from bayes_w2v.kernels.curvature import moments
 from bayes_w2v.kernels.logits import Logits, Tables
-from bayes_w2v.kernels.sampled import column_shares
+from bayes_w2v.kernels.panels import column_shares
 from bayes_w2v.models.conditionals import Conditional
 from bayes_w2v.models.sampled import Sampled, in_blocks
 

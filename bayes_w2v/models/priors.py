@@ -22,7 +22,7 @@ from pyro.distributions import TorchDistribution, constraints
 from torch import Tensor
 
 from bayes_w2v.checks import check_positive
-from bayes_w2v.kernels.logits import fresh_like
+from bayes_w2v.kernels.spare_tables import empty_like
 from bayes_w2v.models.drift_priors import Hierarchical, RandomWalk
 from bayes_w2v.models.informed_priors import Anchors, Pretrained
 
@@ -122,4 +122,4 @@ class _SquaredNorm(torch.autograd.Function):
         factors = (2 * slope)[..., None]
         if torch.is_grad_enabled():  # a second derivative is wanted
             return rows * factors
-        return torch.mul(rows, factors, out=fresh_like(rows))
+        return torch.mul(rows, factors, out=empty_like(rows))
