@@ -10,7 +10,9 @@ from pyro.distributions import Delta
 from pyro.infer import autoguide
 from torch import Tensor
 
+from bayes_w2v.compiled import run_ranges
 from bayes_w2v.kernels.logits import Logits, Tables
+from bayes_w2v.kernels.spare_tables import empty_like
 from bayes_w2v.models.energies import is_tied
 from bayes_w2v.models.informed_priors import RowPrior
 from bayes_w2v.models.model import BIAS_SCALE, BIAS_SITES, VECTOR_SITES, Model, plates
@@ -18,6 +20,7 @@ from bayes_w2v.models.priors import STARTING_SCALE
 from bayes_w2v.models.sampled import Sampled
 
 _LEAST_PRECISION = 0.05
+_NUMBERS_PER_GENERATOR = 1 << 18
 _UNIT_ENTROPY = 0.5 * math.log(2 * math.pi * math.e)
 _TABLE_SITES = (*VECTOR_SITES, "words", "contexts")
 
@@ -156,8 +159,10 @@ class TableGuide:
     def _deviation(self, side: int) -> tuple[Tensor, Tensor, Tensor]:
         """A draw of the vectors about their means, how the biases follow it, and the entropies."""
         mean, axes, values = self._settle_curvature(side)
-        scales = torch.addr(self.prior_precision(side)[:, None], self.information(side), values)
-        noise = torch.randn_like(scales).mul_(scales.rsqrt_()) @ axes.T
+        scales, normal, noise = (empty_like(self.means[side]) for _ in range(3))
+        torch.outer(self.information(side), values, out=scales)
+        scales.add_(self.prior_precision(side)[:, None]).rsqrt_()
+        torch.mm(_fill_normal(normal).mul_(scales), axes.T, out=noise)
         self.prior_precision(side, noise)
         if isinstance(self.model.prior, RowPrior):
             noise.masked_fill_(self.model.prior.sides[side].pinned, 0)
@@ -197,6 +202,21 @@ class TableGuide:
         guide = kind(own, init_loc_fn=start)
         guide()
         return guide
+
+
+def _fill_normal(table: Tensor) -> Tensor:
+    """torch draws on one thread, so the parts of a large table get generators of their own."""
+    parts = table.view(-1).split(_NUMBERS_PER_GENERATOR)
+    if len(parts) == 1:
+        return table.normal_()
+    seeds = torch.randint(2**32, [len(parts)]).tolist()
+
+    def fill(start: int, stop: int) -> None:
+        for part, seed in zip(parts[start:stop], seeds[start:stop], strict=True):
+            part.normal_(generator=torch.Generator().manual_seed(seed))
+
+    run_ranges(fill, len(parts), inline=False)
+    return table
 
 
 class _Draw(Delta):
