@@ -58,6 +58,12 @@ def test_files_of_format_2_still_open(name):
     np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
 
 
+def test_files_of_format_3_still_open():
+    found = answers(bw.load(SAVED / "format3_vi.w2v"), bw.Corpus(["cat dog rice"] * 5))
+    expected = json.loads((SAVED / "format3.json").read_text())["vi"]
+    np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
+
+
 def test_counts_of_format_1_still_open():
     counts = bw.PairCounts.load(SAVED / "format1.counts")
     assert counts.matrix.toarray().tolist() == [[0, 30, 0], [30, 0, 30], [0, 30, 0]]

@@ -7,10 +7,13 @@ import numpy as np
 import pyro
 import pyro.distributions as dist
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pyro.infer import autoguide
 from scipy.special import softmax
 
 import bayes_w2v as bw
+from bayes_w2v.inference.bursts import dispersion
 from bayes_w2v.inference.calibrate import quantile_curves
 from bayes_w2v.results.calibration import basis
 
@@ -131,14 +134,44 @@ def test_calibration_sees_through_repeated_text():
     assert 0.85 < replication(texts, originals, clustered=True) < 0.98
 
 
-def test_curves_recover_a_planted_widening_and_its_growth():
+def test_curves_recover_a_planted_widening_its_growth_and_its_bursts():
     rng = np.random.default_rng(0)
     knots = np.geomspace(10, 1000, 4)
     counts, depth = np.exp(rng.uniform(*np.log([10, 1000]), 20_000)), rng.integers(1, 3, 20_000)
-    factors = 2 * (counts / 10) ** 0.2 / 1.1**depth
+    bursts = rng.normal(size=20_000)
+    factors = 2 * (counts / 10) ** 0.2 / 1.1**depth * np.exp(0.25 * bursts)
     features = basis(knots, counts, rng.random(20_000))
-    curves = quantile_curves(features, depth, factors * rng.normal(size=20_000), 0.9)
+    curves, power = quantile_curves(features, bursts, depth, factors * rng.normal(size=20_000), 0.9)
     np.testing.assert_allclose(np.exp(curves), [2 * (knots / 10) ** 0.2] * 2, rtol=0.12)
+    assert power == pytest.approx(0.25, abs=0.03)
+
+
+@given(st.integers(1, 9), st.sampled_from([8, 100]), st.integers(0, 99))
+def test_dispersion_is_the_length_of_a_burst(length, parts, seed):
+    rng = np.random.default_rng(seed)
+    counts = length * rng.poisson(rng.uniform(1, 9, (parts, 1)), (parts, 2000))
+    assert dispersion(counts).mean() == pytest.approx(length, rel=0.08)
+
+
+def test_words_that_come_in_bursts_get_the_wider_intervals_that_they_need():
+    rng = np.random.default_rng(0)
+    vectors, bursty = rng.normal(0, 0.8, (120, 3)), np.arange(120) % 3 == 0
+    fits = []
+    for seed in 0, 1:
+        # A bursty word is as frequent as the others, but all in a tenth of the speakers.
+        use = np.where(bursty, 10 * (rng.random((300, 120)) < 0.1), 1)
+        chances = use[:, None] * np.exp(rng.normal(0, 1.2, (300, 20, 3)) @ vectors.T)
+        texts = [rng.choice(120, 15, p=row / row.sum()) for row in chances.reshape(-1, 120)]
+        corpus = bw.Corpus(texts, subsample=None, cluster=np.arange(6000) // 20)
+        fits.append(bw.fit(bw.SkipGram(3), corpus, seed=seed, steps=60, draws=200))
+    steady = np.flatnonzero(~bursty).astype(str)
+    widths = []
+    for contexts in np.flatnonzero(bursty).astype(str), steady:
+        asked = np.repeat(contexts, 10), rng.choice(steady, 10 * len(contexts))
+        a, b = (fit.probability(asked[0], given=asked[1], log=True) for fit in fits)
+        assert np.mean(np.abs(a.value - b.value) <= 1.645 * np.hypot(a.sd, b.sd)) > 0.83
+        widths.append(np.median(a.sd))
+    assert widths[0] > 2 * widths[1]
 
 
 def test_calibration_never_narrows(post):

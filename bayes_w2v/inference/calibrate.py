@@ -11,9 +11,16 @@ from bayes_w2v.data.corpus import Corpus
 from bayes_w2v.data.counts import PairCounts
 from bayes_w2v.data.kinds import corpus_of
 from bayes_w2v.data.observations import Observations
+from bayes_w2v.inference.bursts import word_bursts
 from bayes_w2v.inference.options import Options
 from bayes_w2v.inference.probes import FEWEST_WORDS, replicate
-from bayes_w2v.results.calibration import Calibration, basis, context_share, effective_count
+from bayes_w2v.results.calibration import (
+    Calibration,
+    basis,
+    context_share,
+    effective_count,
+    pooled_bursts,
+)
 from bayes_w2v.results.fit import Fit
 
 Data = Corpus | PairCounts | Observations
@@ -78,7 +85,7 @@ def calibrate(refit: Refit, data: Data, options: Options) -> Calibration | None:
             source = max(parts, key=lambda part: _units(part)[1])
     if any(table.empty for table in tables):
         return None
-    return _curves(pd.concat(tables), _units(data)[0])
+    return _curves(pd.concat(tables), data)
 
 
 def _units(data: Data) -> tuple[str, int]:
@@ -108,7 +115,8 @@ def _part_options(options: Options, part: Data, depth: int, rng: np.random.Gener
     )
 
 
-def _curves(probes: pd.DataFrame, unit: str) -> Calibration:
+def _curves(probes: pd.DataFrame, data: Data) -> Calibration:
+    unit = _units(data)[0]
     depth = probes["depth"].to_numpy()
     counts = np.sqrt(
         [probes[f"{k}_count_a"] * probes[f"{k}_count_b"].astype(float) for k in ("first", "second")]
@@ -120,19 +128,28 @@ def _curves(probes: pd.DataFrame, unit: str) -> Calibration:
     is_cosine = (probes["statistic"] == "cosine").to_numpy()
     closeness = ((probes["value_a"] + probes["value_b"]) / 2).clip(0, 1).to_numpy()
     features = basis(knots, effective, np.where(is_cosine, closeness, context_share(counts)))
+    words = word_bursts(data)
+    is_square = not isinstance(data, Observations) and data.contexts == data.words
+    contexts = words if is_square else np.zeros(data.shape[1], np.float32)
+    first, second = probes["first"].to_numpy(), probes["second"].to_numpy()
+    others = np.concatenate([words, contexts])[second + ~is_cosine * data.shape[0]]
+    pooled = pooled_bursts(counts, np.stack([words[first], others]))
     z = probes["z"].to_numpy()
     aims = _AIMS_FOR_PAIRS if unit == "pair" else _AIMS_FOR_DOCUMENTS
-    vectors, pairs = (
-        quantile_curves(features[rows], depth[rows], z[rows], aim)
+    (vectors, vector_power), (pairs, pair_power) = (
+        quantile_curves(features[rows], pooled[rows], depth[rows], z[rows], aim)
         for rows, aim in zip((is_cosine, ~is_cosine), aims, strict=True)
     )
-    return Calibration(knots, vectors, pairs, unit)
+    return Calibration(
+        knots, vectors, pairs, unit, words, contexts, np.array([vector_power, pair_power])
+    )
 
 
 def quantile_curves(
-    features: np.ndarray, depth: np.ndarray, z: np.ndarray, aim: float
-) -> np.ndarray:
-    """The log factors (2, knots) under which 90% intervals on all the data hold ``aim`` of ``z``.
+    features: np.ndarray, bursts: np.ndarray, depth: np.ndarray, z: np.ndarray, aim: float
+) -> tuple[np.ndarray, float]:
+    """The log factors (2, knots), and the power of ``bursts``, under which 90% intervals on all the
+    data hold ``aim`` of ``z``.
 
     This is a smooth quantile regression. Each halving, or ``depth``, lowers the log factor by an
     amount that may rise with the count: the spread of frequent words falls more slowly with more
@@ -143,15 +160,15 @@ def quantile_curves(
     knots = features.shape[1] // 2
     # Summing the hats from the top makes each weight a rise in the growth, from its knot upward.
     rises = np.cumsum((features[:, :knots] + features[:, knots:])[:, ::-1], axis=1)
-    design = np.column_stack([features, -depth[:, None] * rises])
+    design = np.column_stack([features, -depth[:, None] * rises, bursts])
     needed = np.log(np.abs(z) / ndtri(0.95) + 1e-9)
     bends = np.diff(np.eye(knots), 2, axis=0)
     # Each curve should be smooth, and the two should run alike where few probes tell them apart.
     gaps = np.hstack([np.eye(knots), -np.eye(knots)])
     rough = np.vstack([np.kron(np.eye(2), bends), np.diff(gaps, axis=0), 0.3 * gaps])
-    rough = np.pad(rough, ((0, 0), (0, knots)))
+    rough = np.pad(rough, ((0, 0), (0, knots + 1)))
     penalty = _STIFFNESS * rough.T @ rough
-    penalty[-knots:, -knots:] += _STIFFNESS * np.eye(knots)
+    penalty[2 * knots :, 2 * knots :] += _STIFFNESS * np.eye(knots + 1)
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         excess = (needed - design @ weights) / _SOFTNESS
@@ -159,6 +176,7 @@ def quantile_curves(
         slope = design.T @ (1 - aim - expit(excess))
         return pinball + weights @ penalty @ weights, slope + 2 * penalty @ weights
 
-    bounds = [(-3.0, 5.0)] * (2 * knots) + [(0.0, np.log(2) / 2)] * knots
+    # At the last bound, a statistic's variance would grow as fast as that of its words' counts.
+    bounds = [(-3.0, 5.0)] * (2 * knots) + [(0.0, np.log(2) / 2)] * knots + [(0.0, 0.5)]
     result = minimize(loss, np.zeros(design.shape[1]), jac=True, method="L-BFGS-B", bounds=bounds)
-    return result.x[:-knots].reshape(2, knots)
+    return result.x[: 2 * knots].reshape(2, knots), result.x[-1]

@@ -103,7 +103,8 @@ def _result(run: Run, data: Any, history: pd.DataFrame, *, gaussian: bool) -> Fi
 
 
 def _parameters(run: Run, data: Any) -> Parameters:
-    model, counts, corpus = run.model, run.counts, corpus_of(data)
+    model, counts = run.model, run.counts
+    corpus = None if run.options.is_refit else corpus_of(data)
     logits = Logits(frozen_copy(model.energy), run.pinned_tables())
     tables = logits.raw
     totals = counts.word_totals, counts.context_totals

@@ -67,7 +67,7 @@ def probe_pairs(
 
 
 def replicate(fits: tuple[Fit, Fit], size: int, rng: np.random.Generator) -> pd.DataFrame:
-    """A row per probe: its statistic, both fits' counts, values and standard deviations.
+    """A row per probe: its statistic and places, both fits' counts, values and standard deviations.
 
     Values are on the statistic's own scale, and ``z`` compares them on its unbounded scale.
     """
@@ -75,7 +75,7 @@ def replicate(fits: tuple[Fit, Fit], size: int, rng: np.random.Generator) -> pd.
     for statistic, first, second in probe_pairs(fits, size, rng):
         side = int(statistic != "cosine")
         query = queries.log_probability if side else queries.similarity
-        columns: dict[str, object] = {"statistic": statistic}
+        columns: dict[str, object] = {"statistic": statistic, "first": first, "second": second}
         centers, variance = [], 0.0
         for name, fit in zip("ab", fits, strict=True):
             draws = query(fit, first, second)

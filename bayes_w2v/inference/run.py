@@ -187,7 +187,9 @@ class Run:
                 run_state.restore(self, saved.state)
                 saved.state = None
 
-    def _step(self, share: float, haste: float, observed: Sampled | None = None) -> dict[str, float]:
+    def _step(
+        self, share: float, haste: float, observed: Sampled | None = None
+    ) -> dict[str, float]:
         counts = observed or self.counts
         self.adam.rate = self.options.learning_rate * self._pace * share
         counts.set_effort(self.options.columns, haste)

@@ -241,4 +241,5 @@ def _variances(fit: Any, side: int) -> np.ndarray:
     variances = np.mean(1 / (prior + np.outer(own.totals, spread.clip(0))), axis=1)
     if fit.calibration is None:
         return variances
-    return variances * fit.calibration.stretch("vectors", own.counts.clip(1), np.array(0.0)) ** 2
+    bursts = (fit.calibration.word_bursts, fit.calibration.context_bursts)[side]
+    return variances * fit.calibration.stretch("vectors", own.counts.clip(1), 0, bursts) ** 2

@@ -18,6 +18,11 @@ def effective_count(counts: np.ndarray) -> np.ndarray:
     return 1 / np.mean(1 / np.maximum(counts, 1), axis=0)
 
 
+def pooled_bursts(counts: np.ndarray, bursts: np.ndarray) -> np.ndarray:
+    """Likewise, the mean of the words' bursts, in which the rarer ones weigh more."""
+    return np.average(bursts, axis=0, weights=1 / np.maximum(counts, 1))
+
+
 def context_share(counts: np.ndarray) -> np.ndarray:
     """Roughly the share of a pair's variance that comes from its context, from (2, n) counts."""
     counts = np.maximum(counts, 1)
@@ -38,29 +43,36 @@ class Calibration:
     ``vectors`` they stand for cosines of 0 and of 1 between the words. For energies and
     probabilities of ``pairs`` they stand for the word, and for the context, being far the rarer.
     ``unit`` is what was resampled.
+
+    A word that keeps to a few documents is known less well than its count says. Its entry in
+    ``word_bursts`` or ``context_bursts``, times the ``burst_powers`` of the two kinds of statistic,
+    adds to the log factor. It is 0 for a typical word.
     """
 
     knots: np.ndarray
     vectors: np.ndarray
     pairs: np.ndarray
     unit: str
+    word_bursts: np.ndarray
+    context_bursts: np.ndarray
+    burst_powers: np.ndarray
 
-    def stretch(self, kind: str, counts: np.ndarray, mix: np.ndarray) -> np.ndarray:
+    def stretch(self, kind: str, counts: np.ndarray, mix: Any, bursts: Any = 0) -> np.ndarray:
         """Never below 1: shrinkage makes a rare word's vector stable, not right."""
-        curves = self.vectors if kind == "vectors" else self.pairs
-        return np.exp(np.maximum(basis(self.knots, counts, mix) @ curves.ravel(), 0))
+        which = ("vectors", "pairs").index(kind)
+        by_count = basis(self.knots, counts, mix) @ (self.vectors, self.pairs)[which].ravel()
+        return np.exp(np.maximum(by_count + self.burst_powers[which] * bursts, 0))
 
     @property
     def table(self) -> pd.DataFrame:
-        """The factor on interval widths by count, for three typical statistics."""
+        """The factor on interval widths by count, for three statistics of typical words."""
         typical = {
             "unrelated words": ("vectors", 0.0),
             "neighbors": ("vectors", 0.6),
             "probabilities": ("pairs", 0.5),
         }
         columns = {
-            name: self.stretch(kind, self.knots, np.array(mix))
-            for name, (kind, mix) in typical.items()
+            name: self.stretch(kind, self.knots, mix) for name, (kind, mix) in typical.items()
         }
         return pd.DataFrame(columns, pd.Index(self.knots.round().astype(int), name="count"))
 

@@ -28,7 +28,7 @@ from bayes_w2v.results.slices import Slices
 if TYPE_CHECKING:
     from bayes_w2v.results.fit import Fit
 
-FORMAT = 2
+FORMAT = 3
 
 # Format 1 had one family and one energy. Its other missing fields default in their classes.
 _FORMAT_1_DEFAULTS = {"family": "softmax", "energy_name": "Dot", "energy_is_built_in": True}
@@ -99,6 +99,12 @@ def read(path: str | os.PathLike[str], energy: Any) -> dict[str, Any]:
         document["family"],
         _energy(document, energy),
     )
+    if "calibration" in document and "burst_powers" not in document["calibration"]:
+        # Formats 1 and 2 widened by count alone.
+        words, contexts = (np.zeros(len(side.names), np.float32) for side in parameters.sides)
+        document["calibration"].update(
+            word_bursts=words, context_bursts=contexts, burst_powers=np.zeros(2)
+        )
     frame = build("frame", Frame)
     gaussians = (
         build(_POSTERIORS[kind], kind, parameters=parameters, frame=frame)

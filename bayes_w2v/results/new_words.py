@@ -74,8 +74,16 @@ def with_word(
             word_precisions=_appended(distribution.word_precisions, precision),
             rate_offsets=_appended(distribution.rate_offsets, offset),
         )
+    if (calibration := fit.calibration) is not None:
+        calibration = replace(calibration, word_bursts=_appended(calibration.word_bursts, 0))
     settings = fit.settings | {"new_words": [*fit.settings.get("new_words", []), word]}
-    return replace(fit, parameters=parameters, distribution=distribution, settings=settings)
+    return replace(
+        fit,
+        parameters=parameters,
+        distribution=distribution,
+        calibration=calibration,
+        settings=settings,
+    )
 
 
 def _examples(fit: Fit, word: str, sentences: Any, tokenizer: Tokenizer | None) -> Corpus:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch.nn.functional import normalize
 
-from bayes_w2v.results.calibration import context_share, effective_count
+from bayes_w2v.results.calibration import Calibration, context_share, effective_count, pooled_bursts
 from bayes_w2v.results.estimate import Bounds, Draws, Estimate, as_estimate
 from bayes_w2v.results.posterior import pair_logits
 
@@ -119,14 +119,31 @@ def vector_stretch(fit: Fit, words: np.ndarray) -> Any:
 
 def list_stretch(fit: Fit, poles: np.ndarray, words: np.ndarray, closeness: Any) -> Any:
     """The widening for each word's cosine with a direction that is made of ``poles``."""
-    pooled = effective_count(fit.word_counts[poles]) * len(poles) / 2
-    counts = np.stack(np.broadcast_arrays(pooled, fit.word_counts[words]))
-    return _stretch(fit, "vectors", counts, closeness)
+    if fit.calibration is None:
+        return 1.0
+    counts, bursts = fit.word_counts, fit.calibration.word_bursts
+    both = (
+        (effective_count(counts[poles]) * len(poles) / 2, counts[words]),
+        (pooled_bursts(counts[poles], bursts[poles]), bursts[words]),
+    )
+    counts, bursts = (np.stack(np.broadcast_arrays(*pair)) for pair in both)
+    return _stretch(fit.calibration, "vectors", counts, bursts, closeness)
 
 
 def word_stretch(fit: Fit, words: np.ndarray, closeness: Any) -> Any:
     """The widening for statistics of the words in each column of ``words``."""
-    return _stretch(fit, "vectors", fit.word_counts[words], closeness)
+    if fit.calibration is None:
+        return 1.0
+    bursts = fit.calibration.word_bursts[words]
+    return _stretch(fit.calibration, "vectors", fit.word_counts[words], bursts, closeness)
+
+
+def _pair_stretch(fit: Fit, words: np.ndarray, contexts: np.ndarray) -> Any:
+    if (calibration := fit.calibration) is None:
+        return 1.0
+    counts = np.stack([fit.word_counts[words], fit.parameters.contexts.counts[contexts]])
+    bursts = np.stack([calibration.word_bursts[words], calibration.context_bursts[contexts]])
+    return _stretch(calibration, "pairs", counts, bursts, context_share(counts))
 
 
 def _pair_statistic(
@@ -136,11 +153,11 @@ def _pair_statistic(
     if fit.distribution is None:
         return logits[which].numpy(), None, 1.0
     raw = fit.distribution.pair_draws(words, contexts, logits[2])[which].T.numpy()
-    counts = np.stack([fit.word_counts[words], fit.parameters.contexts.counts[contexts]])
-    return logits[which].numpy(), raw, _stretch(fit, "pairs", counts, context_share(counts))
+    return logits[which].numpy(), raw, _pair_stretch(fit, words, contexts)
 
 
-def _stretch(fit: Fit, kind: str, counts: np.ndarray, mix: Any) -> Any:
-    if fit.calibration is None:
-        return 1.0
-    return fit.calibration.stretch(kind, effective_count(counts), np.clip(mix, 0, 1))
+def _stretch(
+    calibration: Calibration, kind: str, counts: np.ndarray, bursts: np.ndarray, mix: Any
+) -> Any:
+    pooled = pooled_bursts(counts, bursts)
+    return calibration.stretch(kind, effective_count(counts), np.clip(mix, 0, 1), pooled)

@@ -136,15 +136,15 @@ class SlicedFit(Fit):
         if not isinstance(shared, GaussianPosterior):
             return None
         stretches = [np.ones(len(side.names)) for side in self.parameters.sides]
-        if self.calibration is not None:
+        if (calibration := self.calibration) is not None:
             words, contexts = (np.maximum(side.counts, 1) for side in self.parameters.sides)
             far, near = (
-                self.calibration.stretch("vectors", words, np.array(x))
+                calibration.stretch("vectors", words, x, calibration.word_bursts)
                 for x in (0, _NEIGHBOR_COSINE)
             )
             stretches = [
                 np.maximum(far, near),
-                self.calibration.stretch("pairs", contexts, np.array(1)),
+                calibration.stretch("pairs", contexts, 1, calibration.context_bursts),
             ]
         common = {field.name: getattr(shared, field.name) for field in fields(shared)}
         common["parameters"] = parameters or self.parameters
