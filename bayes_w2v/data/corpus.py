@@ -11,19 +11,20 @@ import numpy as np
 import pandas as pd
 
 from bayes_w2v import memory
-from bayes_w2v.checks import check_choice, check_integer, check_positive, check_share
+from bayes_w2v.checks import check_choice, check_integer, check_share
 from bayes_w2v.data.axes import Axis, by_document
 from bayes_w2v.data.contexts import count_contexts, frequent_contexts
 from bayes_w2v.data.counts import PairCounts
 from bayes_w2v.data.files import find_files
 from bayes_w2v.data.folds import FOLDS, Folds
-from bayes_w2v.data.names import distinct_names, find_names
+from bayes_w2v.data.names import find_names
 from bayes_w2v.data.parses import ParseReader
 from bayes_w2v.data.passages import find_passages
+from bayes_w2v.data.reading import Reading
 from bayes_w2v.data.sources import Documents
 from bayes_w2v.data.text import Text
-from bayes_w2v.data.tokens import Tokenizer, check_tokens, encode, fold
-from bayes_w2v.data.vocabulary import Merge, frequent_words, merged
+from bayes_w2v.data.tokens import Tokenizer, check_tokens
+from bayes_w2v.data.vocabulary import Merge
 from bayes_w2v.data.window import (
     Dependencies,
     Rule,
@@ -87,21 +88,13 @@ class Corpus:
         min_documents: int = 1,
         encoding: str | None = None,
     ) -> None:
-        self.min_count = check_integer("min_count", min_count, minimum=0)
-        window = window if isinstance(window, Window | WholeSet) else Window(window)
-        subsample = check_positive("subsample", subsample) if subsample else None
+        reading = Reading(
+            min_count, window, subsample, vocabulary, tokenizer, lowercase, merge, stop_words,
+            min_documents,
+        )  # fmt: skip
+        self.min_count, self._reading = reading.min_count, reading.settings
         if bins is not None and time is None:
             raise ValueError("bins= divides time=, which is missing")
-        if isinstance(stop_words, str):
-            raise TypeError("stop_words must be a list of words, not one string")
-        stopped = list(map(str, stop_words))
-        self._reading = {
-            "tokenizer": getattr(tokenizer, "__qualname__", "custom") if tokenizer else "default",
-            "lowercase": bool(lowercase),
-            "merged": merge is not None,
-            "stop_words": len(stopped),
-            "min_documents": check_integer("min_documents", min_documents),
-        }
         given = {"cluster": cluster, "time": time, "groups": groups}
         columns = {option: name for option, name in given.items() if isinstance(name, str)}
         documents = Documents(
@@ -109,9 +102,7 @@ class Corpus:
         )
         self.document = documents.unit
 
-        types, tokens, lengths = encode(documents, tokenizer, lowercase)
-        if merge is not None:
-            types, tokens = merged(types, tokens, merge)
+        types, tokens, lengths = reading.tokens(documents)
         labels = {name: x for name, x in (given | documents.labels).items() if x is not None}
         check_tokens(types, lengths)
         stops = np.cumsum(lengths)
@@ -131,23 +122,12 @@ class Corpus:
         self.n_empty = int((lengths == 0).sum())
 
         type_counts = self.text.type_counts()
-        if vocabulary is None:
-            stopped = [*stopped, *(fold(word, lowercase) for word in stopped)]
-            self.words = frequent_words(
-                types,
-                type_counts,
-                lambda: self.text.type_spread()[0],
-                min_count,
-                min_documents,
-                stopped,
-            )
-        else:
-            self.words = distinct_names(vocabulary, "vocabulary")
+        self.words = reading.words(types, type_counts, lambda: self.text.type_spread()[0])
         self.lookup = self.text.lookup(self.words)
         self.word_counts = self._word_counts(type_counts)
         if not self.word_counts.any():
             raise ValueError("No word of vocabulary= occurs in the corpus")
-        self._set_rule(window, subsample)
+        self._set_rule(reading.rule, reading.subsample)
 
     @classmethod
     def from_conllu(
@@ -223,7 +203,6 @@ class Corpus:
             "document": self.document,
             "unit": self.text.unit,
             **self._reading,
-            "min_count": self.min_count,
             **rule_settings(self.weighting),
         }
 

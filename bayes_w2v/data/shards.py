@@ -20,17 +20,16 @@ import pandas as pd
 from scipy import sparse
 
 from bayes_w2v import memory
-from bayes_w2v.checks import check_integer, check_positive
 from bayes_w2v.data.contexts import count_contexts
 from bayes_w2v.data.counts import PairCounts
 from bayes_w2v.data.files import find_files, is_compressed
 from bayes_w2v.data.folds import FOLDS, Folds
-from bayes_w2v.data.names import distinct_names
+from bayes_w2v.data.reading import Reading
 from bayes_w2v.data.sources import Documents
 from bayes_w2v.data.text import Text
-from bayes_w2v.data.tokens import Tokenizer, encode, fold
+from bayes_w2v.data.tokens import Tokenizer
 from bayes_w2v.data.units import FEWEST_UNITS
-from bayes_w2v.data.vocabulary import Merge, frequent_words, merged
+from bayes_w2v.data.vocabulary import Merge
 from bayes_w2v.data.window import Weighting, WholeSet, Window, has_labels, rule_settings
 
 SHARD_BYTES = 100_000_000
@@ -47,14 +46,12 @@ class _Shard:
 
 
 @dataclass(frozen=True)
-class _Reading:
+class _Reader:
     document: str | None
     text: str | None
     cluster: str | None
     encoding: str
-    tokenizer: Tokenizer | None
-    lowercase: bool
-    merge: Merge | None
+    reading: Reading
 
     def texts(self, shard: _Shard) -> Iterator[Text]:
         """Batches of the shard's documents. Their ``units`` are their folds."""
@@ -66,9 +63,7 @@ class _Reading:
         )
         labels, stream, done = documents.labels.get("cluster"), iter(documents), 0
         for first in stream:
-            types, tokens, lengths = encode(_batch(first, stream), self.tokenizer, self.lowercase)
-            if self.merge is not None:
-                types, tokens = merged(types, tokens, self.merge)
+            types, tokens, lengths = self.reading.tokens(_batch(first, stream))
             numbers, stops = done + np.arange(len(lengths)), np.cumsum(lengths)
             done += len(lengths)
             # Each run of eight documents is dealt out anew, in case documents take turns.
@@ -127,17 +122,21 @@ def count(
     >>> count(folder / "a.txt", window=1, subsample=None)
     PairCounts(3 words, 3 contexts, 4 cells, 120 pairs)
     """
-    rule = window if isinstance(window, Window | WholeSet) else Window(window)
-    subsample = check_positive("subsample", subsample) if subsample else None
-    if has_labels(rule if like is None or like.weighting is None else like.weighting.window):
+    reading = Reading(
+        min_count, window, subsample, vocabulary, tokenizer, lowercase, merge, stop_words,
+        min_documents,
+    )  # fmt: skip
+    if like is not None and like.weighting is None:
+        raise ValueError("like= needs counts that were made from text")
+    weighting = None if like is None else like.weighting
+    if has_labels(reading.rule if weighting is None else weighting.window):
         raise ValueError(
             "count takes plain windows and whole sets. For other contexts, use Corpus."
         )
-    if isinstance(stop_words, str) or not isinstance(cluster, str | None):
-        raise TypeError("Here stop_words must be a list, and cluster= the name of a column")
-    reading = _Reading(document, text, cluster, encoding, tokenizer, lowercase, merge)
-    shards, reading = _shards(paths, reading)
-    tally: _Tally = _summed(client, partial(_tally, reading), shards)
+    if not isinstance(cluster, str | None):
+        raise TypeError("Here cluster= must be the name of a column")
+    shards, reader = _shards(paths, _Reader(document, text, cluster, encoding, reading))
+    tally: _Tally = _summed(client, partial(_tally, reader), shards)
     if tally.types.empty:
         raise ValueError("The corpus is empty: the source holds no words")
     if tally.documents < FEWEST_UNITS:
@@ -147,29 +146,16 @@ def count(
             stacklevel=2,
         )
 
-    if like is not None:
-        if like.weighting is None:
-            raise ValueError("like= needs counts that were made from text")
-        words, weighting = like.words, like.weighting
-    else:
-        stopped = [form for word in map(str, stop_words) for form in (word, fold(word, lowercase))]
-        words = (
-            distinct_names(vocabulary, "vocabulary")
-            if vocabulary is not None
-            else frequent_words(
-                tally.types.index.tolist(),
-                tally.types["count"].to_numpy(),
-                lambda: tally.types["documents"].to_numpy(),
-                check_integer("min_count", min_count, minimum=0),
-                check_integer("min_documents", min_documents),
-                stopped,
-            )
-        )
+    found = tally.types
+    words = (
+        reading.words(found.index.tolist(), found["count"].to_numpy(), found["documents"].to_numpy)
+        if like is None
+        else like.words
+    )
     word_counts = tally.types["count"].reindex(words, fill_value=0).to_numpy()
     if not word_counts.any():
         raise ValueError("No word of the vocabulary occurs in the corpus")
-    if like is None:
-        weighting = Weighting.of(rule, subsample, word_counts)
+    weighting = weighting or Weighting.of(reading.rule, reading.subsample, word_counts)
     tokens = int(tally.types["count"].sum())
     cells = memory.expected_cells(
         word_counts, weighting.reach(word_counts, tokens / tally.documents - 1)
@@ -177,39 +163,38 @@ def count(
     needed = memory.counting_bytes(_FOLD_CELLS_PER_CELL * cells, 0)
     memory.check_memory("Holding these counts", needed, "Raise min_count, or narrow the window")
 
-    folds = _summed(client, partial(_count_shard, reading, words, weighting), shards)
-    unit = "cluster" if cluster else reading.document or "document"
+    folds = _summed(client, partial(_count_shard, reader, words, weighting), shards)
+    document = reader.document or "document"
     settings = {
         "tokens": tokens,
         "documents": tally.documents,
-        "document": reading.document or "document",
-        "unit": unit,
+        "document": document,
+        "unit": "cluster" if cluster else document,
+        **reading.settings,
+        **rule_settings(weighting),
     }
-    settings |= {"lowercase": bool(lowercase), "min_count": int(min_count)} | rule_settings(
-        weighting
-    )
     return PairCounts.of_folds(replace(folds, settings=settings), words, words)
 
 
-def _shards(paths: Any, reading: _Reading) -> tuple[list[_Shard], _Reading]:
+def _shards(paths: Any, reader: _Reader) -> tuple[list[_Shard], _Reader]:
     """Small files are bundled and large files of lines are cut, whoever counts them."""
     listed = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     files = [
-        f.resolve() for path in listed for f in find_files(path, tables=reading.text is not None)
+        f.resolve() for path in listed for f in find_files(path, tables=reader.text is not None)
     ]
     if not files:
         raise ValueError("paths names no file")
-    if reading.text is None and reading.document is None:
+    if reader.text is None and reader.document is None:
         probe = Documents(
             listed[0] if len(listed) == 1 else files,
             document=None,
             text=None,
             columns={},
-            encoding=reading.encoding,
+            encoding=reader.encoding,
         )
-        reading = replace(reading, document=probe.unit)
-    is_utf8 = codecs.lookup(reading.encoding).name.startswith("utf-8")
-    cuttable = reading.document == "line" and reading.text is None and is_utf8
+        reader = replace(reader, document=probe.unit)
+    is_utf8 = codecs.lookup(reader.encoding).name.startswith("utf-8")
+    cuttable = reader.document == "line" and reader.text is None and is_utf8
     shards: list[_Shard] = []
     room = 0
     for file in files:
@@ -224,7 +209,7 @@ def _shards(paths: Any, reading: _Reading) -> tuple[list[_Shard], _Reading]:
             room = SHARD_BYTES
         shards[-1].files.append(file)
         room -= size
-    return shards, reading
+    return shards, reader
 
 
 def _lines(path: Path, start: int, stop: int) -> Iterator[str]:
@@ -249,18 +234,18 @@ def _batch(first: Any, rest: Iterator[Any]) -> Iterator[Any]:
             return
 
 
-def _tally(reading: _Reading, shard: _Shard) -> _Tally:
+def _tally(reader: _Reader, shard: _Shard) -> _Tally:
     tally = _Tally(pd.DataFrame({"count": [], "documents": []}, dtype=np.int64), 0)
-    for text in reading.texts(shard):
+    for text in reader.texts(shard):
         columns = {"count": text.type_counts(), "documents": text.type_spread()[0]}
         tally += _Tally(pd.DataFrame(columns, pd.Index(text.types, dtype=object)), len(text.starts))
     return tally
 
 
-def _count_shard(reading: _Reading, words: list[str], weighting: Weighting, shard: _Shard) -> Folds:
+def _count_shard(reader: _Reader, words: list[str], weighting: Weighting, shard: _Shard) -> Folds:
     matrices = [sparse.csr_matrix((len(words), len(words))) for _ in range(FOLDS)]
     counts = np.zeros((FOLDS, len(words)), np.int64)
-    for text in reading.texts(shard):
+    for text in reader.texts(shard):
         lookup = text.lookup(words)
         for number in np.unique(text.units):
             part = text.select(text.units == number)

@@ -104,9 +104,6 @@ class HeldOutOccasions:
 
         return float((slope(self.observed) - slope(self.test)) * self.observed.size)
 
-    def restore(self) -> None:
-        """The full data was never touched."""
-
 
 def dot(x: Tensor, y: Tensor) -> float:
     return float(x.reshape(-1) @ y.reshape(-1))

@@ -11,7 +11,7 @@ from torch import Tensor
 from bayes_w2v.data.corpus import Corpus
 from bayes_w2v.data.counts import PairCounts
 from bayes_w2v.inference.guides import TableGuide
-from bayes_w2v.inference.held_out import HeldOutOccasions, dot, hold_out
+from bayes_w2v.inference.held_out import HeldOutOccasions, HeldOutPairs, dot, hold_out
 from bayes_w2v.kernels.spare_tables import empty_like
 from bayes_w2v.models.energies import Positive
 from bayes_w2v.models.informed_priors import RowPrior
@@ -86,9 +86,9 @@ class ScaleSearch:
         guide.model = replace(guide.model, prior=replace(prior, scale=scale))
 
     def finish(self) -> None:
-        if self._held_out is not None:
+        if isinstance(self._held_out, HeldOutPairs):
             self._held_out.restore()
-            self._held_out = None
+        self._held_out = None
 
 
 def _can_search(model: Model) -> bool:

@@ -55,9 +55,14 @@ def _by_slice(fits: list[Any], test: Data) -> Iterator[tuple[list[Fit], Data, in
     """Documents that share their slice under every fit, with the fits there, and how many such."""
     sliced = [k for k, fit in enumerate(fits) if hasattr(fit, "sliced")]
     corpus = corpus_of(test)
-    if not sliced or corpus is None:
+    if not sliced:
         yield fits, test, 1
         return
+    if corpus is None:
+        raise ValueError(
+            "This fit varies by time or group, and bare counts do not say which slice they are "
+            "from. Pass a Corpus with time= or groups=, or score one slice: fit.at(label)."
+        )
     numbers = np.column_stack([corpus.slice_ids(fits[k].sliced.axes) for k in sliced])
     kinds, members = np.unique(numbers, axis=0, return_inverse=True)
     for kind, row in enumerate(kinds):
