@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from bayes_w2v.results.loading import load
     from bayes_w2v.results.sliced_fit import SlicedFit
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Names load on first use, so that the command line can answer --help without importing torch.
 _HOMES = {

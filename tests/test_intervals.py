@@ -93,7 +93,7 @@ def test_the_check_fails_a_guide_that_is_too_narrow(truth):
         weighted = (table["coverage"] * table["probes"]).groupby("test").sum()
         return weighted / table["probes"].groupby("test").sum()
 
-    assert (mean_coverage() > 0.82).all()
+    assert (sum(mean_coverage(seed=seed) for seed in range(3)) / 3 > 0.85).all()
     assert (mean_coverage(guide=TooNarrow, steps=150, draws=100) < 0.5).all()
 
 
@@ -149,8 +149,8 @@ def test_curves_recover_a_planted_widening_its_growth_and_its_bursts():
 @given(st.integers(1, 9), st.sampled_from([8, 100]), st.integers(0, 99))
 def test_dispersion_is_the_length_of_a_burst(length, parts, seed):
     rng = np.random.default_rng(seed)
-    counts = length * rng.poisson(rng.uniform(1, 9, (parts, 1)), (parts, 2000))
-    assert dispersion(counts).mean() == pytest.approx(length, rel=0.08)
+    rates = rng.uniform(1, 9, (2, parts, 1)) * rng.uniform(0.5, 2, (2, 1, 2000))  # by slice
+    assert dispersion(length * rng.poisson(rates)).mean() == pytest.approx(length, rel=0.08)
 
 
 def test_words_that_come_in_bursts_get_the_wider_intervals_that_they_need():

@@ -123,6 +123,10 @@ def test_the_walk_predicts_new_documents_better_than_a_static_fit(walk, shift):
     assert table.loc["walk", "score"] == pytest.approx(fit.score(test))
     with pytest.raises(ValueError, match="needs time="):
         fit.score(corpus_of([["w0", "c0"] * 5]))
+    bare = bw.PairCounts(test.counts().matrix, test.words)
+    with pytest.raises(ValueError, match="which slice"):
+        fit.score(bare)
+    assert fit.at(2000).score(bare) < fit.score(test)
 
 
 def test_shrinkage_fakes_no_difference_between_unequal_groups(shift):

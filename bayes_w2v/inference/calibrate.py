@@ -11,7 +11,7 @@ from bayes_w2v.data.corpus import Corpus
 from bayes_w2v.data.counts import PairCounts
 from bayes_w2v.data.kinds import corpus_of
 from bayes_w2v.data.observations import Observations
-from bayes_w2v.inference.bursts import word_bursts
+from bayes_w2v.inference.bursts import bursts
 from bayes_w2v.inference.options import Options
 from bayes_w2v.inference.probes import FEWEST_WORDS, replicate
 from bayes_w2v.results.calibration import (
@@ -128,9 +128,7 @@ def _curves(probes: pd.DataFrame, data: Data) -> Calibration:
     is_cosine = (probes["statistic"] == "cosine").to_numpy()
     closeness = ((probes["value_a"] + probes["value_b"]) / 2).clip(0, 1).to_numpy()
     features = basis(knots, effective, np.where(is_cosine, closeness, context_share(counts)))
-    words = word_bursts(data)
-    is_square = not isinstance(data, Observations) and data.contexts == data.words
-    contexts = words if is_square else np.zeros(data.shape[1], np.float32)
+    words, contexts = bursts(data)
     first, second = probes["first"].to_numpy(), probes["second"].to_numpy()
     others = np.concatenate([words, contexts])[second + ~is_cosine * data.shape[0]]
     pooled = pooled_bursts(counts, np.stack([words[first], others]))
@@ -146,9 +144,9 @@ def _curves(probes: pd.DataFrame, data: Data) -> Calibration:
 
 
 def quantile_curves(
-    features: np.ndarray, bursts: np.ndarray, depth: np.ndarray, z: np.ndarray, aim: float
+    features: np.ndarray, pooled: np.ndarray, depth: np.ndarray, z: np.ndarray, aim: float
 ) -> tuple[np.ndarray, float]:
-    """The log factors (2, knots), and the power of ``bursts``, under which 90% intervals on all the
+    """The log factors (2, knots), and the power of ``pooled`` bursts, under which 90% intervals on all the
     data hold ``aim`` of ``z``.
 
     This is a smooth quantile regression. Each halving, or ``depth``, lowers the log factor by an
@@ -160,7 +158,7 @@ def quantile_curves(
     knots = features.shape[1] // 2
     # Summing the hats from the top makes each weight a rise in the growth, from its knot upward.
     rises = np.cumsum((features[:, :knots] + features[:, knots:])[:, ::-1], axis=1)
-    design = np.column_stack([features, -depth[:, None] * rises, bursts])
+    design = np.column_stack([features, -depth[:, None] * rises, pooled])
     needed = np.log(np.abs(z) / ndtri(0.95) + 1e-9)
     bends = np.diff(np.eye(knots), 2, axis=0)
     # Each curve should be smooth, and the two should run alike where few probes tell them apart.

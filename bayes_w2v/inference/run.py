@@ -32,7 +32,6 @@ from bayes_w2v.models.sampled_counts import FEWEST_STEPS, SampledCounts
 _MOST_REFIT_STEPS, _MOST_STEPS = 80, 300
 _FEWEST_PASSES = 2
 _WARM_UP_SHARE = 0.7
-_WARM_UP_HASTE = 2.0  # the descent forgets the noise of these steps
 _ADAPTING_PACE = 0.3
 _SHARED_WEIGHTS_PACE = 0.25
 _NUMBERS_PER_THREAD = 4_000_000
@@ -121,8 +120,7 @@ class Run:
             self.measure()
             self.guide.spread(family)
         for step in self._steps(self.steps):
-            share = 1 - step / self.steps
-            self.history.append(self._step(share, haste=share))
+            self.history.append(self._step(1 - step / self.steps))
         with torch.no_grad():
             logits = self.guide.logits
             if not (all(t.sum().isfinite() for t in logits.raw) and self.counts.is_sound(logits)):
@@ -168,7 +166,7 @@ class Run:
                 self._match_totals(counts, 2)
         self.adam.remember(_memory(self.warm_up_steps / _WARM_UP_SHARE), counts.batches)
         for step in self._steps(self.warm_up_steps):
-            self._step(1.0, _WARM_UP_HASTE, search.observed)
+            self._step(1.0, search.observed)
             search.adjust(self.guide, step, self.warm_up_steps)
         search.finish()
 
@@ -187,12 +185,10 @@ class Run:
                 run_state.restore(self, saved.state)
                 saved.state = None
 
-    def _step(
-        self, share: float, haste: float, observed: Sampled | None = None
-    ) -> dict[str, float]:
+    def _step(self, share: float, observed: Sampled | None = None) -> dict[str, float]:
         counts = observed or self.counts
         self.adam.rate = self.options.learning_rate * self._pace * share
-        counts.set_effort(self.options.columns, haste)
+        counts.set_effort(self.options.columns, haste=share)
         # torch's threads spin for a while after each operation, on cores that the kernel needs.
         threads = 1 + sum(counts.shape) * self.model.dim // _NUMBERS_PER_THREAD
         with torch_threads(threads) if counts.is_compiled else nullcontext():

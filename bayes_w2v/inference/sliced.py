@@ -15,6 +15,7 @@ from bayes_w2v.data.corpus import Corpus
 from bayes_w2v.data.kinds import corpus_of
 from bayes_w2v.inference import drift_evidence
 from bayes_w2v.inference.biases import match_totals
+from bayes_w2v.inference.bursts import bursts
 from bayes_w2v.inference.calibrate import divisible
 from bayes_w2v.inference.drawn import as_fitted
 from bayes_w2v.inference.gaussian import elbo_estimate, frame_for
@@ -46,6 +47,10 @@ def fit_sliced(
     corpus, axes = _checked(model, prior, data, options)
     shared = replace(model, prior=prior.shared or Normal())
     static = fit_static(shared, corpus)
+    if static.calibration is not None:  # a frequency that differs by slice is fitted, and no burst
+        words, contexts = bursts(corpus, axes)
+        within = replace(static.calibration, word_bursts=words, context_bursts=contexts)
+        static = replace(static, calibration=within)
     options.progress.prefix = "slices: "
     with seeded(options.seed):
         return _fit_together(as_fitted(shared, static), prior, static, corpus, axes, options)

@@ -11,6 +11,9 @@ from bayes_w2v.simd import LANES
 _SLOTS_PER_COLUMN = 8
 _COLUMN_POWER = 0.7
 _ROW_POWER = 0.5
+_LEVELS_PER_OCTAVE = 2
+_DRAWS_PER_COLUMN = 6
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 class Panels(NamedTuple):
@@ -34,15 +37,18 @@ class Panels(NamedTuple):
     first_slots: np.ndarray
 
     @classmethod
-    def of(cls, tiles: Tiles) -> "Panels":
+    def of(cls, tiles: Tiles, height: int) -> "Panels":
         ours = tiles.engine.owns(tiles.shape[0])
         shares = tiles.striped(_shares(tiles.row_totals, _ROW_POWER) * ours)
-        shares = np.pad(shares, [(0, 0), (0, -shares.shape[1] % LANES)])
+        shares = np.pad(shares, [(0, 0), (0, -shares.shape[1] % height)])
         # Rows of like totals go together. A finer sort would scatter them in memory.
         order = np.argsort(-np.floor(np.log2(shares + 1e-30)), axis=1, kind="stable")
-        shares = np.take_along_axis(shares, order, axis=1).reshape(tiles.stripes, -1, LANES)
+        shares = np.take_along_axis(shares, order, axis=1).reshape(tiles.stripes, -1, height)
         rows = np.where(shares > 0, order.reshape(shares.shape), 0).astype(np.uint32)
+        rows = np.pad(rows, [(0, 0), (0, 0), (0, LANES - height)])
         heights = (shares > 0).sum(axis=2)
+        levels = np.log2(shares.sum(axis=2) / np.maximum(heights, 1) + 1e-30)
+        shares = 2 ** (np.round(_LEVELS_PER_OCTAVE * levels) / _LEVELS_PER_OCTAVE)
 
         owned = np.ceil(column_shares(tiles.column_totals) * _SLOTS_PER_COLUMN)
         owned = tiles.striped(owned.astype(np.int64))
@@ -50,12 +56,24 @@ class Panels(NamedTuple):
         slots = np.zeros((tiles.stripes, first_slots.max()), np.uint16)
         for stripe, sizes in zip(slots, owned, strict=True):
             stripe[: sizes.sum()] = np.repeat(np.arange(len(sizes)), sizes)
-        return cls(rows, heights, shares.sum(axis=2) / np.maximum(heights, 1), slots, first_slots)
+        return cls(rows, heights, shares, slots, first_slots)
 
     def strides(self, columns: float) -> np.ndarray:
         """Each panel's step between slots, if the average one takes ``columns`` of them."""
         draws = np.maximum(columns * self.shares, 1e-3)
         return np.maximum(self.first_slots[:, -1].sum() // draws, 1).astype(np.int64)
+
+    def starts(self, rng: np.random.Generator) -> np.ndarray:
+        """Uniform numbers, (stripes of columns, stripes, panels), spread evenly over the panels of
+        one stride, so that their samples overlap little."""
+        ranks = self.shares.argsort(axis=None, kind="stable").argsort().reshape(self.shares.shape)
+        return (rng.random((len(ranks), 1, 1)) + _GOLDEN_RATIO * ranks) % 1
+
+
+def panel_height(shape: tuple[int, int], columns: float) -> int:
+    """Lower where few panels would draw each column: Adam lets it drift in steps that miss it."""
+    most = LANES if columns >= shape[1] else columns * shape[0] / shape[1] / _DRAWS_PER_COLUMN
+    return int(np.clip(2 ** np.floor(np.log2(most)), 2, LANES))
 
 
 def column_shares(totals: np.ndarray) -> np.ndarray:

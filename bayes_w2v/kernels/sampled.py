@@ -14,7 +14,7 @@ from bayes_w2v.compiled import kernel
 from bayes_w2v.kernels.cells import Cells, quick_exp, to_slopes
 from bayes_w2v.kernels.curvature import Spreads
 from bayes_w2v.kernels.logits import Tables
-from bayes_w2v.kernels.panels import Panels, draw_columns
+from bayes_w2v.kernels.panels import Panels, draw_columns, panel_height
 from bayes_w2v.kernels.tiles import Tiles
 from bayes_w2v.simd import (
     LANES,
@@ -41,7 +41,7 @@ class SampledCells:
         self.tiles, self._dispersed = tiles, spreads is not None
         factors = spreads or [np.ones(size) for size in tiles.shape]
         self._spreads = [tiles.striped(side.astype(np.float32)) for side in factors]
-        self._panels = Panels.of(tiles)
+        self._panels: dict[int, Panels] = {}
 
     def __call__(
         self,
@@ -59,14 +59,16 @@ class SampledCells:
         tiles, width = self.tiles, tables.left.shape[1]
         left_table, _, left_grad, right_grad = scratch = self._packed(tables, center)
         values = np.zeros((tiles.stripes, tiles.stripes))
-        strides = self._panels.strides(columns)
+        if (height := panel_height(tiles.shape, columns)) not in self._panels:
+            self._panels[height] = Panels.of(tiles, height)
+        panels = self._panels[height]
+        strides, starts = panels.strides(columns), panels.starts(rng)
         if columns >= tiles.shape[1]:
             strides[:] = 1
-        starts = rng.random((tiles.stripes, *strides.shape))
         lots = rng.random(_LOTS, np.float32)
         bars = lots * np.float32(light) * (lots >= 1 / _HEAVIEST_WEIGHT)
         tiles.sweep(
-            _sweep, tiles.values, self._panels, strides, starts, np.float32(light), bars,
+            _sweep, tiles.values, panels, strides, starts, np.float32(light), bars,
             self._dispersed, *self._spreads, *scratch, values, width_token(left_table),
         )  # fmt: skip
         slopes = Tables(

@@ -59,7 +59,7 @@ class Sampled:
         """Bring ``information`` up to date."""
 
     def set_effort(self, columns: float, haste: float) -> None:
-        """Large steps (``haste`` of 1 or more) can bear noise, so they may sample less."""
+        """Large steps (``haste`` near 1) can bear noise, so they may sample less."""
 
     def renormalize(self, rate: float = 1.0) -> None:
         """Move any normalizer ``rate`` of the way to its optimum at the last estimate."""

@@ -94,7 +94,7 @@ class SampledCounts(Sampled):
         return float((self.totals - xlogy(self.totals, self.totals)).sum())
 
     def set_effort(self, columns: float, haste: float) -> None:
-        self.columns = columns / (1 if columns >= self.shape[1] else max(haste, _LEAST_HASTE))
+        self.columns = columns / max(haste, _LEAST_HASTE)
         typical = min(self.word_totals.sum() / self.tiles.cells, 2.0)
         self.light = 0.0 if self.columns >= self.shape[1] else _LIGHTEST * typical * haste
 
