@@ -15,9 +15,15 @@ BANDS = {"10-30": (10, 30), "30-100": (30, 100), "100-400": (100, 400), "400+": 
 PAIRS_PER_BAND = 500
 
 
-def independent_halves(path, seed):
-    """Two corpora from random halves of the lines. They share no vocabulary list and no weights."""
-    lines = np.array(path.read_text("utf-8").splitlines(), object)
+def independent_halves(path, seed, joined=1):
+    """Two corpora from random halves of the documents, each of which is ``joined`` lines.
+
+    They share no vocabulary list and no weights.
+    """
+    lines = path.read_text("utf-8").splitlines()
+    lines = np.array(
+        [" ".join(lines[k : k + joined]) for k in range(0, len(lines), joined)], object
+    )
     side = np.random.default_rng(seed).permutation(len(lines)) % 2
     return [bw.Corpus(lines[side == k]) for k in (0, 1)]
 
@@ -82,6 +88,36 @@ def split_half(args):
             scores.append(row | results)
     report("split_half_coverage", coverage)
     report("split_half_interval_score", scores)
+
+
+def bursts(args):
+    """The burstiest tenth of the words that are in both halves, each with one of its neighbors."""
+    rows = []
+    corpora = {"addresses": (addresses(), 1), "wikipedia 4M": (wikipedia(args.data, 4_000_000), 40)}
+    for name, (path, joined) in corpora.items():
+        halves = independent_halves(path, args.seed, joined)
+        fits = [bw.fit(bw.SkipGram(50), half, seed=k, draws=300) for k, half in enumerate(halves)]
+        known = (counts := shared_counts(fits)).index[counts >= 10]
+        places = [fit.parameters.words.find(known) for fit in fits]
+        burst = sum(f.calibration.word_bursts[at] for f, at in zip(fits, places, strict=True))
+        units = np.hstack([fit.unit_vectors[at] for fit, at in zip(fits, places, strict=True)])
+        words = np.argsort(-burst)[: len(known) // 10]
+        ranks = np.random.default_rng(args.seed).integers(1, 11, len(words))
+        near = np.argsort(-units[words] @ units.T)[np.arange(len(words)), ranks]
+        pairs = np.column_stack([known[near], known[words]])
+        for label, power in ("default", 1), ("by count alone", 0):
+            both = [with_burst_powers(fit, power) for fit in fits]
+            found = {key: differences(both, pairs, key) for key in ("cosine", "log probability")}
+            shares = {key: np.mean(gap <= Z * sd) for key, (gap, sd) in found.items()}
+            rows.append({"corpus": name, "intervals": label, "pairs": len(pairs)} | shares)
+    report("bursts", rows)
+
+
+def with_burst_powers(fit, factor):
+    powers = factor * fit.calibration.burst_powers
+    return dataclasses.replace(
+        fit, calibration=dataclasses.replace(fit.calibration, burst_powers=powers)
+    )
 
 
 def questions(args):
@@ -260,7 +296,16 @@ def families(args):
 if __name__ == "__main__":
     parts = {
         f.__name__: f
-        for f in (split_half, questions, simulation, prior_scale, methods, methods_small, families)
+        for f in (
+            split_half,
+            bursts,
+            questions,
+            simulation,
+            prior_scale,
+            methods,
+            methods_small,
+            families,
+        )
     }
     args = arguments(__doc__, parts)
     for part in args.parts:

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from common import OUT, addresses, arguments, five_scores, report, wikipedia
 
+ROUNDS = 5
 MAP = {"method": "map"}
 QUICK = MAP | {"steps": 6}
 THOROUGH = MAP | {"steps": 200}
@@ -73,8 +74,9 @@ def draw(table):
 
 
 def small(args):
-    runs = {"MAP": ("ours", MAP), "VI, calibrated": ("ours", {})}
-    report("small", beside_gensim(args, addresses(), runs))
+    """Several rounds, because a run this short varies by half with the machine's other load."""
+    runs = {"MAP": ("ours", MAP), "MAP, quick": ("ours", QUICK), "VI, calibrated": ("ours", {})}
+    report("small", [row for _ in range(ROUNDS) for row in beside_gensim(args, addresses(), runs)])
 
 
 def shapes(args):

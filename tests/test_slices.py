@@ -97,7 +97,11 @@ def test_a_slice_is_an_ordinary_fit_whose_draws_are_the_joint_ones(walk, tmp_pat
     np.testing.assert_allclose(
         np.cov(posterior.draws.T), posterior.covariance, atol=0.5 * scale * 2
     )
-    assert late.probability("c0", given="w9").low > fit.at(1900).probability("c0", given="w9").high
+    contexts = [f"c{k}" for k in range(WORDS)]
+    before, after = (fit.at(year).probability(contexts, given="w9") for year in (1900, 2000))
+    risen = after.low > before.high
+    assert risen[:10].sum() >= 9
+    assert not risen[10:].any()
     assert len(late.neighbors("w0", topn=3)) >= 3
     assert late.word_counts.sum() == fit.slices.loc[2000, "tokens"] == 40_000
 

@@ -146,8 +146,8 @@ def _curves(probes: pd.DataFrame, data: Data) -> Calibration:
 def quantile_curves(
     features: np.ndarray, pooled: np.ndarray, depth: np.ndarray, z: np.ndarray, aim: float
 ) -> tuple[np.ndarray, float]:
-    """The log factors (2, knots), and the power of ``pooled`` bursts, under which 90% intervals on all the
-    data hold ``aim`` of ``z``.
+    """The log factors (2, knots), and the power of the ``pooled`` bursts, under which 90% intervals
+    on all the data hold ``aim`` of ``z``.
 
     This is a smooth quantile regression. Each halving, or ``depth``, lowers the log factor by an
     amount that may rise with the count: the spread of frequent words falls more slowly with more
