@@ -98,10 +98,9 @@ def test_a_slice_is_an_ordinary_fit_whose_draws_are_the_joint_ones(walk, tmp_pat
         np.cov(posterior.draws.T), posterior.covariance, atol=0.5 * scale * 2
     )
     contexts = [f"c{k}" for k in range(WORDS)]
-    before, after = (fit.at(year).probability(contexts, given="w9") for year in (1900, 2000))
-    risen = after.low > before.high
-    assert risen[:10].sum() >= 9
-    assert not risen[10:].any()
+    before, after = (fit.at(y).probability(contexts, given="w9", log=True) for y in (1900, 2000))
+    risen = after.value - before.value > 1.645 * np.hypot(before.sd, after.sd)
+    assert np.flatnonzero(risen).tolist() == list(range(10))
     assert len(late.neighbors("w0", topn=3)) >= 3
     assert late.word_counts.sum() == fit.slices.loc[2000, "tokens"] == 40_000
 
