@@ -6,6 +6,7 @@ import itertools
 import numpy as np
 import pandas as pd
 from common import addresses, arguments, five_scores, report, wikipedia
+from scipy.special import softmax
 
 import bayes_w2v as bw
 from bayes_w2v.inference.probes import spread_over_counts
@@ -91,33 +92,52 @@ def split_half(args):
 
 
 def bursts(args):
-    """The burstiest tenth of the words that are in both halves, each with one of its neighbors."""
+    """Words that go together: any word, or one of the burstiest tenth, with one of its neighbors
+    or likely contexts. Wikipedia's paragraphs are joined into long documents."""
     rows = []
     corpora = {"addresses": (addresses(), 1), "wikipedia 4M": (wikipedia(args.data, 4_000_000), 40)}
-    for name, (path, joined) in corpora.items():
+    for (name, (path, joined)), dim in itertools.product(corpora.items(), (25, 100)):
         halves = independent_halves(path, args.seed, joined)
-        fits = [bw.fit(bw.SkipGram(50), half, seed=k, draws=300) for k, half in enumerate(halves)]
-        known = (counts := shared_counts(fits)).index[counts >= 10]
-        places = [fit.parameters.words.find(known) for fit in fits]
-        burst = sum(f.calibration.word_bursts[at] for f, at in zip(fits, places, strict=True))
-        units = np.hstack([fit.unit_vectors[at] for fit, at in zip(fits, places, strict=True)])
-        words = np.argsort(-burst)[: len(known) // 10]
-        ranks = np.random.default_rng(args.seed).integers(1, 11, len(words))
-        near = np.argsort(-units[words] @ units.T)[np.arange(len(words)), ranks]
-        pairs = np.column_stack([known[near], known[words]])
-        for label, power in ("default", 1), ("by count alone", 0):
-            both = [with_burst_powers(fit, power) for fit in fits]
-            found = {key: differences(both, pairs, key) for key in ("cosine", "log probability")}
-            shares = {key: np.mean(gap <= Z * sd) for key, (gap, sd) in found.items()}
-            rows.append({"corpus": name, "intervals": label, "pairs": len(pairs)} | shares)
+        fits = [bw.fit(bw.SkipGram(dim), half, seed=k, draws=300) for k, half in enumerate(halves)]
+        by_count = list(map(widened_by_count_alone, fits))
+        for (words, second), pairs in close_pairs(fits, args.seed).items():
+            for statistic in ("cosine", "log probability")[second != "neighbor" :]:
+                row = {"corpus": name, "dim": dim, "words": words, "with": second}
+                row["statistic"] = statistic
+                for label, both in ("default", fits), ("by count alone", by_count):
+                    gap, sd = differences(both, pairs, statistic)
+                    row[label] = np.mean(gap <= Z * sd)
+                rows.append(row)
     report("bursts", rows)
 
 
-def with_burst_powers(fit, factor):
-    powers = factor * fit.calibration.burst_powers
-    return dataclasses.replace(
-        fit, calibration=dataclasses.replace(fit.calibration, burst_powers=powers)
-    )
+def close_pairs(fits, seed):
+    """Partners are chosen by both fits together, which leaves their difference unbiased."""
+    rng = np.random.default_rng(seed)
+    known = (counts := shared_counts(fits)).index[counts >= 10]
+    places = [fit.parameters.words.find(known) for fit in fits]
+    bursts, units, logits = 0, [], 0
+    for fit, at in zip(fits, places, strict=True):
+        bursts += fit.calibration.word_bursts[at]
+        units.append(fit.unit_vectors[at])
+        logits += fit.parameters.logits.rows(at).numpy()[:, at] / 2
+    units = np.hstack(units)
+    chances = softmax(logits, axis=1)
+    associations = chances * np.log(chances / (counts[known] / counts[known].sum()).to_numpy())
+    found = {}
+    for name, size in {"any": len(known), "bursty": len(known) // 10}.items():
+        words = rng.choice(np.argsort(-bursts)[:size], PAIRS_PER_BAND)
+        picks = np.arange(len(words)), rng.integers(1, 11, len(words))
+        near = np.argsort(-units[words] @ units.T)[picks]
+        found[name, "neighbor"] = np.column_stack([known[near], known[words]])
+        likely = np.argsort(-associations[words])[picks]
+        found[name, "likely context"] = np.column_stack([known[words], known[likely]])
+    return found
+
+
+def widened_by_count_alone(fit):
+    plain = dataclasses.replace(fit.calibration, burst_powers=np.zeros(2), lift_power=0.0)
+    return dataclasses.replace(fit, calibration=plain)
 
 
 def questions(args):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pyro
@@ -134,16 +135,17 @@ def test_calibration_sees_through_repeated_text():
     assert 0.85 < replication(texts, originals, clustered=True) < 0.98
 
 
-def test_curves_recover_a_planted_widening_its_growth_and_its_bursts():
+def test_curves_recover_a_planted_widening_its_growth_and_its_powers():
     rng = np.random.default_rng(0)
     knots = np.geomspace(10, 1000, 4)
     counts, depth = np.exp(rng.uniform(*np.log([10, 1000]), 20_000)), rng.integers(1, 3, 20_000)
-    bursts = rng.normal(size=20_000)
-    factors = 2 * (counts / 10) ** 0.2 / 1.1**depth * np.exp(0.25 * bursts)
+    traits = rng.normal(size=(20_000, 2))
+    factors = 2 * (counts / 10) ** 0.2 / 1.1**depth * np.exp(traits @ [0.25, 0.1])
     features = basis(knots, counts, rng.random(20_000))
-    curves, power = quantile_curves(features, bursts, depth, factors * rng.normal(size=20_000), 0.9)
+    z = factors * rng.normal(size=20_000)
+    curves, powers = quantile_curves(features, traits, depth, z, 0.9)
     np.testing.assert_allclose(np.exp(curves), [2 * (knots / 10) ** 0.2] * 2, rtol=0.12)
-    assert power == pytest.approx(0.25, abs=0.03)
+    assert powers == pytest.approx([0.25, 0.1], abs=0.03)
 
 
 @given(st.integers(1, 9), st.sampled_from([8, 100]), st.integers(0, 99))
@@ -172,6 +174,29 @@ def test_words_that_come_in_bursts_get_the_wider_intervals_that_they_need():
         assert np.mean(np.abs(a.value - b.value) <= 1.645 * np.hypot(a.sd, b.sd)) > 0.83
         widths.append(np.median(a.sd))
     assert widths[0] > 2 * widths[1]
+
+
+def test_words_that_go_together_in_bursts_get_the_wider_intervals_that_they_need():
+    rng = np.random.default_rng(0)
+    topics = np.arange(400).reshape(100, 4)
+    fits = []
+    for seed in 0, 1:
+        # All speakers use all words alike, but each keeps only a few topics' words together.
+        texts = []
+        for together in rng.random((60, 100)) < 0.25:
+            texts += [*rng.permuted(np.repeat(topics[together], 6, axis=0), axis=1)]
+            texts += [*rng.permutation(np.repeat(topics[~together], 6)).reshape(-1, 4)]
+        corpus = bw.Corpus(texts, subsample=None, cluster=np.arange(len(texts)) // 600)
+        model = bw.SkipGram(48, prior=bw.priors.Normal(0.5))
+        fits.append(bw.fit(model, corpus, seed=seed, steps=40, draws=200))
+    words, contexts = topics.ravel().astype(str), np.roll(topics, 1, axis=1).ravel().astype(str)
+
+    def coverage(first, second):
+        a, b = (fit.probability(contexts, given=words, log=True) for fit in (first, second))
+        return np.mean(np.abs(a.value - b.value) <= 1.645 * np.hypot(a.sd, b.sd))
+
+    flat = [replace(fit, calibration=replace(fit.calibration, lift_power=0.0)) for fit in fits]
+    assert coverage(*fits) > 0.85 > coverage(*flat)
 
 
 def test_calibration_never_narrows(post):

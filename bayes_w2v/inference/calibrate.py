@@ -16,6 +16,7 @@ from bayes_w2v.inference.options import Options
 from bayes_w2v.inference.probes import FEWEST_WORDS, replicate
 from bayes_w2v.results.calibration import (
     Calibration,
+    association,
     basis,
     context_share,
     effective_count,
@@ -132,22 +133,24 @@ def _curves(probes: pd.DataFrame, data: Data) -> Calibration:
     first, second = probes["first"].to_numpy(), probes["second"].to_numpy()
     others = np.concatenate([words, contexts])[second + ~is_cosine * data.shape[0]]
     pooled = pooled_bursts(counts, np.stack([words[first], others]))
+    traits = np.column_stack([pooled, association(probes["log_lift"].to_numpy())])
     z = probes["z"].to_numpy()
     aims = _AIMS_FOR_PAIRS if unit == "pair" else _AIMS_FOR_DOCUMENTS
-    (vectors, vector_power), (pairs, pair_power) = (
-        quantile_curves(features[rows], pooled[rows], depth[rows], z[rows], aim)
+    (vectors, (vector_power, _)), (pairs, (pair_power, lift_power)) = (
+        quantile_curves(features[rows], traits[rows], depth[rows], z[rows], aim)
         for rows, aim in zip((is_cosine, ~is_cosine), aims, strict=True)
     )
+    burst_powers = np.array([vector_power, pair_power])
     return Calibration(
-        knots, vectors, pairs, unit, words, contexts, np.array([vector_power, pair_power])
+        knots, vectors, pairs, unit, words, contexts, burst_powers, float(lift_power)
     )
 
 
 def quantile_curves(
-    features: np.ndarray, pooled: np.ndarray, depth: np.ndarray, z: np.ndarray, aim: float
-) -> tuple[np.ndarray, float]:
-    """The log factors (2, knots), and the power of the ``pooled`` bursts, under which 90% intervals
-    on all the data hold ``aim`` of ``z``.
+    features: np.ndarray, traits: np.ndarray, depth: np.ndarray, z: np.ndarray, aim: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The log factors (2, knots), and a power for each column of ``traits``, under which 90%
+    intervals on all the data hold ``aim`` of ``z``.
 
     This is a smooth quantile regression. Each halving, or ``depth``, lowers the log factor by an
     amount that may rise with the count: the spread of frequent words falls more slowly with more
@@ -155,18 +158,18 @@ def quantile_curves(
     """
     from scipy.optimize import minimize  # slow to import, and MAP fits never need it
 
-    knots = features.shape[1] // 2
+    knots, powers = features.shape[1] // 2, traits.shape[1]
     # Summing the hats from the top makes each weight a rise in the growth, from its knot upward.
     rises = np.cumsum((features[:, :knots] + features[:, knots:])[:, ::-1], axis=1)
-    design = np.column_stack([features, -depth[:, None] * rises, pooled])
+    design = np.column_stack([features, -depth[:, None] * rises, traits])
     needed = np.log(np.abs(z) / ndtri(0.95) + 1e-9)
     bends = np.diff(np.eye(knots), 2, axis=0)
     # Each curve should be smooth, and the two should run alike where few probes tell them apart.
     gaps = np.hstack([np.eye(knots), -np.eye(knots)])
     rough = np.vstack([np.kron(np.eye(2), bends), np.diff(gaps, axis=0), 0.3 * gaps])
-    rough = np.pad(rough, ((0, 0), (0, knots + 1)))
+    rough = np.pad(rough, ((0, 0), (0, knots + powers)))
     penalty = _STIFFNESS * rough.T @ rough
-    penalty[2 * knots :, 2 * knots :] += _STIFFNESS * np.eye(knots + 1)
+    penalty[2 * knots :, 2 * knots :] += _STIFFNESS * np.eye(knots + powers)
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         excess = (needed - design @ weights) / _SOFTNESS
@@ -174,7 +177,7 @@ def quantile_curves(
         slope = design.T @ (1 - aim - expit(excess))
         return pinball + weights @ penalty @ weights, slope + 2 * penalty @ weights
 
-    # At the last bound, a statistic's variance would grow as fast as that of its words' counts.
-    bounds = [(-3.0, 5.0)] * (2 * knots) + [(0.0, np.log(2) / 2)] * knots + [(0.0, 0.5)]
+    # At the upper bounds, a statistic's variance would grow as fast as that of its words' counts.
+    bounds = [(-3.0, 5.0)] * (2 * knots) + [(0.0, np.log(2) / 2)] * knots + [(0.0, 0.5)] * powers
     result = minimize(loss, np.zeros(design.shape[1]), jac=True, method="L-BFGS-B", bounds=bounds)
-    return result.x[: 2 * knots].reshape(2, knots), result.x[-1]
+    return result.x[: 2 * knots].reshape(2, knots), result.x[-powers:]

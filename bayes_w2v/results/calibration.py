@@ -29,6 +29,11 @@ def context_share(counts: np.ndarray) -> np.ndarray:
     return counts[0] / counts.sum(axis=0)
 
 
+def association(log_lifts: np.ndarray) -> np.ndarray:
+    """The part of a pair's log lift over which refits show its noise to rise."""
+    return np.clip(log_lifts - 1, 0, 3)
+
+
 def basis(knots: np.ndarray, counts: np.ndarray, mix: np.ndarray) -> np.ndarray:
     """Weights (n, 2 * knots) that interpolate in log count along two curves, and mix them."""
     hats = np.stack([np.interp(np.log(counts), np.log(knots), hat) for hat in np.eye(len(knots))])
@@ -46,7 +51,8 @@ class Calibration:
 
     A word that keeps to a few documents is known less well than its count says. Its entry in
     ``word_bursts`` or ``context_bursts``, times the ``burst_powers`` of the two kinds of statistic,
-    adds to the log factor. It is 0 for a typical word.
+    adds to the log factor. It is 0 for a typical word. Words that go together do so in bursts too,
+    so a pair's ``association``, times ``lift_power``, adds to it as well.
     """
 
     knots: np.ndarray
@@ -56,12 +62,16 @@ class Calibration:
     word_bursts: np.ndarray
     context_bursts: np.ndarray
     burst_powers: np.ndarray
+    lift_power: float
 
-    def stretch(self, kind: str, counts: np.ndarray, mix: Any, bursts: Any = 0) -> np.ndarray:
+    def stretch(
+        self, kind: str, counts: np.ndarray, mix: Any, bursts: Any = 0, log_lifts: Any = 0
+    ) -> np.ndarray:
         """Never below 1: shrinkage makes a rare word's vector stable, not right."""
         which = ("vectors", "pairs").index(kind)
         by_count = basis(self.knots, counts, mix) @ (self.vectors, self.pairs)[which].ravel()
-        return np.exp(np.maximum(by_count + self.burst_powers[which] * bursts, 0))
+        own = self.burst_powers[which] * bursts + self.lift_power * association(log_lifts)
+        return np.exp(np.maximum(by_count + own, 0))
 
     @property
     def table(self) -> pd.DataFrame:

@@ -103,7 +103,7 @@ def read(path: str | os.PathLike[str], energy: Any) -> dict[str, Any]:
         # Formats 1 and 2 widened by count alone.
         words, contexts = (np.zeros(len(side.names), np.float32) for side in parameters.sides)
         document["calibration"].update(
-            word_bursts=words, context_bursts=contexts, burst_powers=np.zeros(2)
+            word_bursts=words, context_bursts=contexts, burst_powers=np.zeros(2), lift_power=0.0
         )
     frame = build("frame", Frame)
     gaussians = (

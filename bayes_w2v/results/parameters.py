@@ -40,6 +40,11 @@ class Side:
     def places(self) -> dict[str, int]:
         return {name: place for place, name in enumerate(self.names)}
 
+    @cached_property
+    def log_shares(self) -> np.ndarray:
+        """Of all pairs. Less this, log P(c | w) is the log of the pair's lift."""
+        return np.log(np.maximum(self.totals, 1e-9) / self.totals.sum())
+
     def find(self, names: Any) -> np.ndarray:
         """The place of a name, as a scalar array, or of each of several."""
         return find_names(self.kind, self.places, names)

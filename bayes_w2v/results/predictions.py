@@ -26,7 +26,7 @@ def likely_contexts(fit: Fit, word: np.ndarray, topn: int, by: str, level: float
     check_choice("by", by, ("association", "probability", "lift"))
     contexts = fit.parameters.contexts
     chances = torch.softmax(fit.parameters.logits.rows(word.reshape(1))[0].double(), dim=0).numpy()
-    lifts = chances * contexts.totals.sum() / np.maximum(contexts.totals, 1e-9)
+    lifts = chances * np.exp(-contexts.log_shares)
     keys = {"association": chances * np.log(lifts + 1e-300), "probability": chances, "lift": lifts}
     order = np.argsort(-keys[by], kind="stable")
     best = order[contexts.totals[order] > 0][: check_integer("topn", topn)]

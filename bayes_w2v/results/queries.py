@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
+from scipy.special import log_expit
 from torch.nn.functional import normalize
 
 from bayes_w2v.results.calibration import Calibration, context_share, effective_count, pooled_bursts
@@ -138,12 +139,13 @@ def word_stretch(fit: Fit, words: np.ndarray, closeness: Any) -> Any:
     return _stretch(fit.calibration, "vectors", fit.word_counts[words], bursts, closeness)
 
 
-def _pair_stretch(fit: Fit, words: np.ndarray, contexts: np.ndarray) -> Any:
+def _pair_stretch(fit: Fit, words: np.ndarray, contexts: np.ndarray, log_odds: np.ndarray) -> Any:
     if (calibration := fit.calibration) is None:
         return 1.0
     counts = np.stack([fit.word_counts[words], fit.parameters.contexts.counts[contexts]])
     bursts = np.stack([calibration.word_bursts[words], calibration.context_bursts[contexts]])
-    return _stretch(calibration, "pairs", counts, bursts, context_share(counts))
+    log_lifts = log_expit(log_odds) - fit.parameters.contexts.log_shares[contexts]
+    return _stretch(calibration, "pairs", counts, bursts, context_share(counts), log_lifts)
 
 
 def _pair_statistic(
@@ -153,11 +155,11 @@ def _pair_statistic(
     if fit.distribution is None:
         return logits[which].numpy(), None, 1.0
     raw = fit.distribution.pair_draws(words, contexts, logits[2])[which].T.numpy()
-    return logits[which].numpy(), raw, _pair_stretch(fit, words, contexts)
+    return logits[which].numpy(), raw, _pair_stretch(fit, words, contexts, logits[1].numpy())
 
 
 def _stretch(
-    calibration: Calibration, kind: str, counts: np.ndarray, bursts: np.ndarray, mix: Any
+    calibration: Calibration, kind: str, counts: Any, bursts: Any, mix: Any, log_lifts: Any = 0
 ) -> Any:
     pooled = pooled_bursts(counts, bursts)
-    return calibration.stretch(kind, effective_count(counts), np.clip(mix, 0, 1), pooled)
+    return calibration.stretch(kind, effective_count(counts), np.clip(mix, 0, 1), pooled, log_lifts)
