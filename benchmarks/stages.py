@@ -1,0 +1,80 @@
+"""Where the time of a default MAP fit goes, and how near its kernel is to the machine's limit."""
+
+import cProfile
+import pstats
+import time
+import timeit
+
+import numpy as np
+from common import addresses, arguments, report, wikipedia
+
+DIM = 100
+FLOPS_PER_CELL = 6 * DIM  # a dot product and two gradients
+
+
+def shares(args):
+    """Run this part first, or the imports are already done."""
+    text = wikipedia(args.data)
+    started = time.perf_counter()
+    from bayes_w2v import Corpus, SkipGram, fit
+
+    seconds = {"Imports": time.perf_counter() - started}
+    with cProfile.Profile() as profile:
+        fit(SkipGram(DIM), Corpus(text), "map", progress=False)
+    whole = time.perf_counter() - started
+    calls = pstats.Stats(profile).stats
+    stages = {
+        "Reading and tokenizing": ["corpus.py:__init__"],
+        "Counting and tiling": ["corpus.py:counts", "sampled_counts.py:__init__"],
+        "The start": ["start.py:starting_tables"],
+        "Choosing the prior's scale": ["prior_scale.py:_scale_by_prediction"],
+        "The likelihood": ["sampled_counts.py:_estimate"],
+    }
+    for stage, functions in stages.items():
+        seconds[stage] = sum(
+            cumulative
+            for (file, _, name), (_, _, _, cumulative, _) in calls.items()
+            if f"{file}:{name}".endswith(tuple(functions))
+        )
+    seconds["Pyro, the prior, Adam and the rest"] = whole - sum(seconds.values())
+    report("shares", [{"stage": k, "seconds": x, "share": x / whole} for k, x in seconds.items()])
+
+
+def kernel(args):
+    """Unthinned sweeps with hardly any drawn cells, and with all, beside a dense product."""
+    import torch
+
+    import bayes_w2v as bw
+    from bayes_w2v.kernels.logits import Tables
+    from bayes_w2v.kernels.sampled import SampledCells
+    from bayes_w2v.kernels.tiles import Tiles
+
+    rng = np.random.default_rng(args.seed)
+
+    def rate(name, flops, function, *arguments):
+        seconds = min(timeit.repeat(lambda: function(*arguments), number=1, repeat=5))
+        return {"work": name, "seconds": seconds, "GFLOP/s": flops / seconds / 1e9}
+
+    def sweep(name, text, *, dense):
+        tiles = Tiles(bw.Corpus(text).counts().matrix)
+        size = tiles.shape[0]
+        tables = Tables(*torch.randn(2, size, DIM) / DIM, *torch.zeros(2, size))
+        cells, columns = (size**2, size) if dense else (tiles.cells, 1)
+        return rate(name, FLOPS_PER_CELL * cells, SampledCells(tiles, None), tables, columns, rng)
+
+    square = rng.random((4096, 4096), np.float32)
+    product = 2 * len(square) ** 3
+    rows = [
+        sweep("seen cells, Wikipedia", wikipedia(args.data), dense=False),
+        sweep("panels, every cell of the addresses", addresses(), dense=True),
+        rate("dense product, torch", product, torch.mm, *[torch.from_numpy(square)] * 2),
+        rate("dense product, NumPy", product, np.matmul, square, square),
+    ]
+    report("kernel", rows)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (shares, kernel)}
+    args = arguments(__doc__, parts)
+    for part in args.parts:
+        parts[part](args)
