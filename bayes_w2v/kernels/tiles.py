@@ -14,7 +14,7 @@ from bayes_w2v.kernels.spare_tables import empty_table
 from bayes_w2v.simd import LANES, cross_add, padded_table, width_token
 
 _COLUMNS_PER_STRIPE = 4096
-_CELLS_PER_VISIT = 48  # early steps thin the cells to about half
+_CELLS_PER_VISIT = 28  # up to twice this; wide rows gain most from small tiles
 _FEWEST_STRIPES = 8
 _SIDE_WORTH_STRIPES = 512
 
