@@ -36,7 +36,7 @@ def truth():
 
 @pytest.fixture(scope="module")
 def nuts(truth):
-    return bw.fit(bw.SkipGram(3), truth.counts, "nuts", steps=100, draws=100)
+    return bw.fit(bw.SkipGram(3), truth.counts, "nuts", steps=100, draws=200)
 
 
 def test_nuts_covers_the_truth_with_aligned_chains(nuts, truth):
