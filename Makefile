@@ -1,10 +1,7 @@
-PYTHON ?= python3
-# The release that the tests and benchmarks ran on. For a build without CUDA on Linux, add
-# PIP_EXTRA_INDEX_URL=https://download.pytorch.org/whl/cpu to the environment.
-TORCH ?= torch==2.13.0
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
-.PHONY: demo test notebooks test-latest test-install lint
+.PHONY: demo test notebooks test-gensim test-install lint peers
 
 demo: .venv/installed
 	$(BIN)/bayes-w2v demo
@@ -15,25 +12,30 @@ test: .venv/installed
 notebooks: .venv/installed
 	$(BIN)/pytest -q -m notebook --durations 0
 
-# The newest Python, torch and ArviZ (1.x needs Python 3.12). conda-forge has torch without CUDA.
-test-latest: .venv-latest/installed
-	.venv-latest/bin/pytest -q tests/test_arviz.py tests/test_files.py tests/test_results.py
+test-gensim: .venv/installed .venv-gensim/installed
+	$(BIN)/pytest -q -m gensim
 
-test-install: .venv/installed .venv-latest/installed
+test-install: .venv/installed
 	$(BIN)/pytest -q -m install
-	.venv-latest/bin/pytest -q -m install tests/test_install.py
-
-.venv-latest/installed: pyproject.toml
-	micromamba create --quiet --yes --prefix ./.venv-latest -c conda-forge python=3.13 pytorch-cpu pip
-	.venv-latest/bin/pip install --quiet --editable . "arviz>=1" h5netcdf h5py hypothesis pytest
-	touch $@
 
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-.venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[dev]"
+# What the benchmarks compare with. fastText needs a C++ compiler.
+peers: .venv/installed .venv-gensim/installed
+	$(BIN)/pip install --quiet --editable ".[benchmark]"
+
+.venv/installed: pyproject.toml .venv/pyvenv.cfg
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
+
+.venv/pyvenv.cfg: .python-version
+	$(PYTHON) -m venv --clear .venv
+
+# gensim has no build past Python 3.13, so it gets an interpreter of its own.
+.venv-gensim/installed:
+	micromamba create --quiet --yes --prefix ./.venv-gensim -c conda-forge python=3.13 pip
+	.venv-gensim/bin/pip install --quiet "gensim>=4.4"
 	touch $@

@@ -1,6 +1,7 @@
 """One small corpus and one real fit, shared by the tests and the docstring examples."""
 
 import matplotlib
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from hypothesis import settings
@@ -62,6 +63,4 @@ def _examples(request, doctest_namespace):
             shared, bw=bw, TOPICS=TOPICS, folder=request.getfixturevalue("tmp_path")
         )
     yield
-    import matplotlib.pyplot as plt
-
     plt.close("all")

@@ -8,7 +8,10 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
+lazy from matplotlib.figure import Figure
+
 import bayes_w2v as bw
+lazy from bayes_w2v.data.files import read_lines
 
 _MODELS = {
     "skipgram": "SkipGram",
@@ -115,8 +118,6 @@ def _parser() -> argparse.ArgumentParser:
 
 def _demo(args: argparse.Namespace) -> None:
     _check_writable(args.figure)
-    from matplotlib.figure import Figure
-
     corpus = bw.Corpus(bw.datasets.state_of_the_union(), text="text")
     print("State of the Union addresses (American Presidency Project)", corpus, sep="\n")
     train, test = corpus.split(test=0.1)
@@ -138,8 +139,6 @@ def _demo(args: argparse.Namespace) -> None:
 
 def _fit(args: argparse.Namespace) -> None:
     _check_output(args, args.source)
-    from bayes_w2v.data.files import read_lines
-
     shared = bw.priors.Normal(args.prior_scale)
     asked = (bw.priors.RandomWalk, args.time), (bw.priors.Hierarchical, args.groups)
     varying = [kind(shared=shared) for kind, column in asked if column]

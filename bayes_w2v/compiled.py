@@ -11,14 +11,11 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
 from numba.core import event
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def kernel(
@@ -78,7 +75,9 @@ def _pool(process_id: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(core_count(), thread_name_prefix="bayes_w2v")
 
 
-def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def thread_map[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result]:
     """Yield results in order, with few items in flight, so memory and Ctrl-C waits stay small."""
     pending = []
     for item in items:

@@ -20,7 +20,7 @@ class Table(pd.DataFrame):
     """
 
     @property
-    def _constructor(self) -> type["Table"]:
+    def _constructor(self) -> type[Table]:
         return Table
 
     def _repr_html_(self) -> str | None:

@@ -1,15 +1,12 @@
-"""These run on both major versions of ArviZ: see ``make test-latest``."""
-
 import warnings
 
+import arviz as az
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+import xarray as xr
 
 import bayes_w2v as bw
-
-with warnings.catch_warnings():
-    warnings.simplefilter("ignore", FutureWarning)
-    import arviz as az
 
 PAIRS = [("cat", "soup"), ("cat", "dog")]
 
@@ -20,6 +17,7 @@ def data(post, corpus):
 
 
 def test_summary_and_hdi_match_the_estimates(data, post):
+    assert isinstance(data, xr.DataTree)
     summary = az.summary(data, var_names=["similarity", "energy"], kind="stats", round_to=6)
     first, second = zip(*PAIRS, strict=True)
     expected = [*post.similarity(first, second).sd, *post.energy(first, second).sd]
@@ -37,8 +35,6 @@ def test_predictive_counts_surround_the_observed_ones(data, corpus):
 
 
 def test_forest_plot_and_netcdf_keep_the_labels(data, tmp_path):
-    import matplotlib.pyplot as plt
-
     az.plot_forest(data, var_names=["similarity"], backend="matplotlib")
     texts = plt.gcf().findobj(lambda artist: hasattr(artist, "get_text"))
     assert any("cat ~ dog" in text.get_text() for text in texts)
@@ -49,8 +45,6 @@ def test_forest_plot_and_netcdf_keep_the_labels(data, tmp_path):
 
 
 def test_nuts_has_chains_to_trace():
-    import matplotlib.pyplot as plt
-
     counts = bw.SkipGram(2).simulate(6, 2000).counts
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "NUTS may not have converged")  # it is very short

@@ -1,5 +1,4 @@
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -112,15 +111,3 @@ def test_a_table_of_pairs_adds_repeats_and_refuses_gaps():
         bw.PairCounts.from_table(table.assign(n=[-0.5, 2, 1]), "w", "c", "n")
     with pytest.raises(ValueError, match="missing value in row 1"):
         bw.PairCounts.from_table(table.assign(w=["a", None, "a"]), "w", "c")
-
-
-def test_the_phrases_recipe_in_the_docs():
-    pytest.importorskip("gensim")
-    page = (Path(__file__).parents[1] / "docs" / "corpora.md").read_text("utf-8")
-    recipe = next(block for block in page.split("```") if "import Phrases" in block)
-    rng = np.random.default_rng(0)
-    texts = [f"w{a} New York w{b} w{c} new w{d}" for a, b, c, d in rng.integers(900, size=(400, 4))]
-    names = {"bw": bw, "texts": texts}
-    exec(recipe.removeprefix("python"), names)
-    counts = names["corpus"].frequencies()["count"]
-    assert (counts["new_york"], counts["new"]) == (400, 400)

@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 
+import openpyxl
 import pytest
 
 import bayes_w2v as bw
@@ -42,6 +43,13 @@ def test_tables_keep_words_as_text(odd):
         assert any("=1+1" in cell for cell in cells)
         assert not any(cell.startswith("=") for cell in cells)
     assert r"\$x\$" in tables[0].to_latex()
+
+
+def test_a_workbook_holds_words_as_text(odd, tmp_path):
+    odd[1].uncertainty().to_excel(tmp_path / "words.xlsx")
+    cells = openpyxl.load_workbook(tmp_path / "words.xlsx").active["A"]
+    assert {"'=1+1", "<b>", "rice"} <= {cell.value for cell in cells}
+    assert {cell.data_type for cell in cells} == {"s"}
 
 
 def test_summaries_escape_words(odd):

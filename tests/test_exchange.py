@@ -1,9 +1,10 @@
 import dataclasses
+from importlib.util import find_spec
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
-from gensim.models import KeyedVectors, Word2Vec
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -59,27 +60,17 @@ def test_glove_and_binary_rows_without_newlines(tmp_path):
     assert bw.read_vectors(tmp_path / "a.bin")[0].tolist() == [starts_like_a_newline[0]] * 2
 
 
-@pytest.mark.parametrize("binary", [False, True])
-def test_gensim_reads_ours_and_we_read_gensims(point, documents, corpus, tmp_path, binary):
-    point.save_word2vec(tmp_path / "ours", binary=binary)
-    ours = point.most_similar("cat")
-    for vectors in (
-        KeyedVectors.load_word2vec_format(tmp_path / "ours", binary=binary),
-        point.to_gensim(),
-    ):
-        words, cosines = zip(*vectors.most_similar("cat"), strict=True)
-        assert list(words) == ours["word"].tolist()
-        np.testing.assert_allclose(cosines, ours["similarity"], atol=1e-5)
-    assert point.to_gensim().get_vecattr("cat", "count") == point.uncertainty().loc["cat", "count"]
+@pytest.mark.skipif(find_spec("gensim") is not None, reason="gensim is installed")
+def test_without_gensim_the_error_names_the_way_through_a_file(point):
+    with pytest.raises(ImportError, match=r"save_word2vec.*load_word2vec_format"):
+        point.to_gensim()
 
-    model = Word2Vec(documents, vector_size=4, epochs=1, workers=1)
-    model.wv.save_word2vec_format(
-        tmp_path / "theirs.bin" if binary else tmp_path / "theirs", binary=binary
-    )
-    for source in model, next(tmp_path.glob("theirs*")):
-        prior = bw.priors.Pretrained(source, frozen=True)
-        fit = bw.fit(bw.SkipGram(4, prior=prior), corpus, "map", steps=5)
-        np.testing.assert_allclose(fit.vectors, model.wv[fit.words], rtol=1e-6)
+
+def test_a_prior_takes_vectors_as_a_gensim_model_holds_them(point, corpus):
+    keyed = SimpleNamespace(index_to_key=point.words[::-1], vectors=point.vectors[::-1])
+    prior = bw.priors.Pretrained(SimpleNamespace(wv=keyed), frozen=True)
+    fit = bw.fit(bw.SkipGram(4, prior=prior), corpus, "map", steps=5)
+    np.testing.assert_allclose(fit.vectors, point.vectors, rtol=1e-6)
 
 
 def renamed(fit, names):

@@ -146,7 +146,7 @@ def test_sums_do_not_depend_on_the_number_of_threads(monkeypatch):
         sampled = bw.SkipGram(4).sampled(counts, 20, np.random.default_rng(0))
         value = sampled.log_prob(Logits(bw.energies.Dot(), tables))
         results.append([value, *torch.autograd.grad(value, tables)])
-    assert all(all(map(torch.equal, results[0], other)) for other in results[1:])
+    assert all(all(map(torch.equal, results[0], other, strict=True)) for other in results[1:])
 
 
 @given(st.sampled_from([3, 520]), st.sampled_from([5, 515]), st.integers(0, 99))

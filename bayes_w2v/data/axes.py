@@ -29,7 +29,7 @@ class Axis:
     edges: list[float] | None = None
 
     @classmethod
-    def of_groups(cls, values: pd.Series) -> "Axis":
+    def of_groups(cls, values: pd.Series) -> Axis:
         labels = sorted(set(map(_name, values.unique())))
         spellings: dict[str, str] = {}
         for label in labels:
@@ -42,7 +42,7 @@ class Axis:
         return cls("groups", "name", labels, [0.0] * len(labels))
 
     @classmethod
-    def of_times(cls, values: pd.Series, bins: Any) -> "Axis":
+    def of_times(cls, values: pd.Series, bins: Any) -> Axis:
         kind = _kind(values)
         if kind == "name":
             if bins is not None:
@@ -68,7 +68,7 @@ class Axis:
         series = pd.Series(list(values), dtype=object)
         try:
             found = self._find(series)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             found = np.full(len(series), -1)
         if (found < 0).any():
             raise KeyError(
@@ -100,7 +100,7 @@ def _kind(values: pd.Series) -> str:
         try:
             _numbers(values, kind)
             return kind
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             continue
     return "name"
 

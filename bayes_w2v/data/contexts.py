@@ -11,7 +11,7 @@ from bayes_w2v.data.window import Dependencies, Weighting, WholeSet, Window
 
 _MOST_SET_PAIRS = 2_000_000_000
 
-_Links = Iterator[tuple[str, np.ndarray, np.ndarray, float]]
+type _Links = Iterator[tuple[str, np.ndarray, np.ndarray, float]]
 
 
 def count_contexts(

@@ -139,7 +139,7 @@ class Corpus:
         subsample: float | None = None,
         vocabulary: Iterable[Any] | None = None,
         encoding: str | None = None,
-    ) -> "Corpus":
+    ) -> Corpus:
         """Dependency contexts (Levy and Goldberg 2014), from a CoNLL-U file or a folder of them.
 
         In "cats purr", *purr* has the context ``cats/nsubj`` and *cats* has ``purr/nsubj-1``.
@@ -172,7 +172,7 @@ class Corpus:
                 self.text, self.lookup, rule, self.words, self.min_count
             )
 
-    def with_window(self, size: int) -> "Corpus":
+    def with_window(self, size: int) -> Corpus:
         """The same tokens under a window of another size."""
         if not isinstance(window := self.weighting.window, Window):
             raise ValueError(f"This corpus has no window: its contexts are {window}")
@@ -211,7 +211,8 @@ class Corpus:
         if not self.word_counts.any():
             return 0.0
         lengths = self.text.lengths.astype(np.float64)
-        reach = self.weighting.reach(self.word_counts, lengths @ (lengths - 1) / lengths.sum())
+        others = float(lengths @ (lengths - 1) / lengths.sum())
+        reach = self.weighting.reach(self.word_counts, others)
         kinds = max(len(self.contexts) / len(self.words), 1)
         return kinds * memory.expected_cells(self.word_counts, reach / kinds)
 
@@ -231,7 +232,7 @@ class Corpus:
         counts.corpus = self
         return counts
 
-    def split(self, test: float = 0.1, seed: int = 0) -> tuple["Corpus", "Corpus"]:
+    def split(self, test: float = 0.1, seed: int = 0) -> tuple[Corpus, Corpus]:
         """Training and test corpora, with one vocabulary and the training part's weights.
 
         Whole clusters, or else whole documents, go to one side, and about ``test`` of the tokens
@@ -304,14 +305,14 @@ class Corpus:
         width, limit = check_integer("width", width, 0), check_integer("limit", limit)
         return find_passages(self.text, self.lookup, self.weighting, list(words), width, limit)
 
-    def with_text(self, text: Text) -> "Corpus":
+    def with_text(self, text: Text) -> Corpus:
         """A selection of this corpus's own text, with the same vocabulary and weights."""
         part = copy.copy(self)
         part.text, part.n_empty = text, 0
         part.word_counts = self._word_counts(text.type_counts())
         return part
 
-    def with_words(self, words: list[str], contexts: list[str], weighting: Weighting) -> "Corpus":
+    def with_words(self, words: list[str], contexts: list[str], weighting: Weighting) -> Corpus:
         """The same text under another vocabulary and its weights."""
         other = copy.copy(self)
         other.words, other.weighting, other.lookup = words, weighting, self.text.lookup(words)

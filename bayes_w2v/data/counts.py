@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -13,9 +13,7 @@ from bayes_w2v.data.folds import Folds
 from bayes_w2v.data.long_tables import table_matrix
 from bayes_w2v.data.names import distinct_names
 from bayes_w2v.data.window import Weighting
-
-if TYPE_CHECKING:
-    from bayes_w2v.data.corpus import Corpus
+lazy from bayes_w2v.data.corpus import Corpus
 
 
 class PairCounts:
@@ -53,7 +51,7 @@ class PairCounts:
     @classmethod
     def from_table(
         cls, table: Any, word: Any = "word", context: Any = "context", weight: Any = None
-    ) -> "PairCounts":
+    ) -> PairCounts:
         """From a DataFrame with a row per pair. Repeats add up; ``weight`` names a column.
 
         >>> table = {"word": ["cat", "cat"], "context": ["purr", "nap"], "n": [2, 0.5]}
@@ -66,13 +64,13 @@ class PairCounts:
         return cls(matrix, words, contexts)
 
     @classmethod
-    def of_folds(cls, folds: Folds, words: list[str], contexts: list[str]) -> "PairCounts":
+    def of_folds(cls, folds: Folds, words: list[str], contexts: list[str]) -> PairCounts:
         counts = cls(folds.total(), words, contexts)
         counts.folds = folds
         return counts
 
     @classmethod
-    def load(cls, path: str | PathLike[str]) -> "PairCounts":
+    def load(cls, path: str | PathLike[str]) -> PairCounts:
         """Read what ``save`` wrote.
 
         >>> corpus.counts().save(folder / "animals.counts")
@@ -89,7 +87,7 @@ class PairCounts:
         """
         count_files.write(path, (self.words, self.contexts), self._folds() or self.matrix)
 
-    def __add__(self, other: "PairCounts") -> "PairCounts":
+    def __add__(self, other: PairCounts) -> PairCounts:
         """The counts of both, which must have the same words and weights."""
         if not isinstance(other, PairCounts):
             return NotImplemented
@@ -133,7 +131,7 @@ class PairCounts:
         text = self.corpus or self.folds
         return None if text is None else text.weighting
 
-    def split(self, test: float = 0.1, seed: int = 0) -> tuple["PairCounts", "PairCounts"]:
+    def split(self, test: float = 0.1, seed: int = 0) -> tuple[PairCounts, PairCounts]:
         """Training and test counts: by document if they are known, else pair by pair.
 
         A fractional count is taken as its whole pairs and one lighter pair.
@@ -157,7 +155,7 @@ class PairCounts:
         taken = taken + fraction * (rng.random(len(whole)) < test)
         return self.with_data(np.maximum(self.matrix.data - taken, 0)), self.with_data(taken)
 
-    def with_data(self, data: np.ndarray) -> "PairCounts":
+    def with_data(self, data: np.ndarray) -> PairCounts:
         """The same cells with other counts."""
         matrix = self.matrix.copy()
         matrix.data[:] = data

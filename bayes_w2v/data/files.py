@@ -6,7 +6,6 @@ import gzip
 import lzma
 import math
 import os
-import warnings
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,6 +13,8 @@ from pathlib import Path
 from typing import IO, Any
 
 import charset_normalizer
+
+from bayes_w2v.notices import warn
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".jsonl", ".ndjson", ".parquet"}
 _OPENERS: dict[str, Callable[..., IO[Any]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -90,10 +91,9 @@ def find_files(source: str | os.PathLike[str], *, tables: bool = False) -> list[
             f"{path} holds no text file" + (f", only {files[0].name}" if files else "")
         )
     if skipped := sorted(set(files) - set(wanted)):
-        warnings.warn(
+        warn(
             f"Skipped {len(skipped):,} files that are not {'tables' if tables else 'plain text'}, "
-            f"such as {skipped[0]}.",
-            stacklevel=4,
+            f"such as {skipped[0]}."
         )
     return wanted
 

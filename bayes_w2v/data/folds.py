@@ -37,17 +37,17 @@ class Folds:
     def total(self) -> sparse.csr_matrix:
         return sum(self.matrices[1:], self.matrices[0])
 
-    def split(self, share: float, rng: np.random.Generator) -> tuple["Folds", "Folds"]:
+    def split(self, share: float, rng: np.random.Generator) -> tuple[Folds, Folds]:
         chosen = split_rows(self.units, self.counts[self.units].sum(axis=1), share, rng)
         return self.select(self.units[~chosen]), self.select(self.units[chosen])
 
-    def select(self, folds: np.ndarray) -> "Folds":
+    def select(self, folds: np.ndarray) -> Folds:
         return replace(self, matrices=[self.matrices[k] for k in folds], counts=self.counts[folds])
 
-    def __add__(self, other: "Folds") -> "Folds":
+    def __add__(self, other: Folds) -> Folds:
         return replace(self, matrices=list(self.matrices)).__iadd__(other)
 
-    def __iadd__(self, other: "Folds") -> "Folds":
+    def __iadd__(self, other: Folds) -> Folds:
         """Replaces one matrix at a time, so that they are never all held twice."""
         matrices, counts = self.matrices, self.counts.copy()
         for k, (matrix, row) in enumerate(zip(other.matrices, other.counts, strict=True)):

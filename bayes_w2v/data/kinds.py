@@ -9,7 +9,7 @@ from bayes_w2v.data.corpus import Corpus
 from bayes_w2v.data.counts import PairCounts
 from bayes_w2v.data.folds import Folds
 
-Data = Corpus | PairCounts
+type Data = Corpus | PairCounts
 
 
 def counts_of(data: Data, rows: np.ndarray | None = None) -> PairCounts:

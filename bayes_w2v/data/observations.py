@@ -106,7 +106,7 @@ class Observations:
         contexts = "all other items" if self.neighbors is None else "neighbors"
         return {"occasions": self.n_occasions, "unit": self.unit, "contexts": contexts}
 
-    def split(self, test: float = 0.1, seed: int = 0) -> tuple["Observations", "Observations"]:
+    def split(self, test: float = 0.1, seed: int = 0) -> tuple[Observations, Observations]:
         """Training and test occasions, by whole units.
 
         >>> [part.n_occasions for part in Observations(np.ones((80, 3))).split(0.25)]
@@ -116,7 +116,7 @@ class Observations:
         chosen = split_rows(self.units, sizes, check_share("test", test), rng)
         return self.select(~chosen), self.select(chosen)
 
-    def select(self, rows: np.ndarray) -> "Observations":
+    def select(self, rows: np.ndarray) -> Observations:
         part = copy.copy(self)
         part.matrix, part.occasions, part.units = (
             self.matrix[rows],

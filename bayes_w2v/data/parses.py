@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+lazy import conllu
 
 from bayes_w2v.data.files import read_lines
 from bayes_w2v.data.text import Parse
@@ -39,8 +40,6 @@ class ParseReader:
         return Parse(np.array(self._heads), np.array(self._relations, np.int32), list(self._labels))
 
     def _sentences(self, path: Path) -> Iterator[Any]:
-        import conllu
-
         lines = enumerate(read_lines(path, self._encoding), 1)
         for filled, run in groupby(lines, key=lambda line: bool(line[1].strip())):
             if not filled:

@@ -6,7 +6,6 @@ One pass finds the vocabulary and a second counts the pairs. Each holds one batc
 import codecs
 import operator
 import os
-import warnings
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -18,6 +17,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+lazy from dask import delayed
 
 from bayes_w2v import memory
 from bayes_w2v.data.contexts import count_contexts
@@ -31,6 +31,7 @@ from bayes_w2v.data.tokens import Tokenizer
 from bayes_w2v.data.units import FEWEST_UNITS
 from bayes_w2v.data.vocabulary import Merge
 from bayes_w2v.data.window import Weighting, WholeSet, Window, has_labels, rule_settings
+from bayes_w2v.notices import warn
 
 SHARD_BYTES = 100_000_000
 _FOLD_CELLS_PER_CELL = 3  # a pair is in several folds, and the whole is held beside them
@@ -85,7 +86,7 @@ class _Tally:
     types: pd.DataFrame
     documents: int
 
-    def __add__(self, other: "_Tally") -> "_Tally":
+    def __add__(self, other: _Tally) -> _Tally:
         types = pd.concat([self.types, other.types]).groupby(level=0, sort=False).sum()
         return _Tally(types, self.documents + other.documents)
 
@@ -140,10 +141,9 @@ def count(
     if tally.types.empty:
         raise ValueError("The corpus is empty: the source holds no words")
     if tally.documents < FEWEST_UNITS:
-        warnings.warn(
+        warn(
             f"There are only {tally.documents} documents, too few for a fit to calibrate well. "
-            "Pass document='line' or 'paragraph', or use Corpus, which cuts passages.",
-            stacklevel=2,
+            "Pass document='line' or 'paragraph', or use Corpus, which cuts passages."
         )
 
     found = tally.types
@@ -259,8 +259,6 @@ def _summed(client: Any, function: Callable[[_Shard], Any], shards: list[_Shard]
     """On a cluster, sums are taken in pairs. Dask recomputes what a lost worker held."""
     if client is None:
         return reduce(operator.iadd, map(function, shards))
-    from dask import delayed
-
     shared = delayed(function, traverse=False)
     parts = [shared(delayed(shard, traverse=False)) for shard in shards]
     while len(parts) > 1:

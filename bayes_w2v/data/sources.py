@@ -1,7 +1,6 @@
 """Files, folders, tables and iterables in; a stream of documents out."""
 
 import os
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, groupby, pairwise
 from pathlib import Path
@@ -13,6 +12,7 @@ import pandas as pd
 from bayes_w2v.checks import check_choice
 from bayes_w2v.data.files import TABLE_SUFFIXES, find_files, read_lines, suffix_of
 from bayes_w2v.data.table_files import column_place, table_rows
+from bayes_w2v.notices import warn
 
 _LINES_TO_JUDGE = 2000
 _CHARACTERS_TO_JUDGE = 1_000_000
@@ -95,10 +95,9 @@ class Documents:
             if is_hard_wrapped(first):
                 self.unit = "paragraph"
                 if all(map(str.strip, first[:-1])):
-                    warnings.warn(
+                    warn(
                         f"{files[0]} is hard-wrapped and has no empty lines, so its lines are "
-                        "joined. If each line is a document, pass document='line'.",
-                        stacklevel=4,
+                        "joined. If each line is a document, pass document='line'."
                     )
         return (part for one in lines for part in _divide(one, self.unit))
 

@@ -7,6 +7,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+lazy import pyarrow.parquet
+
 from bayes_w2v.data.files import encoding_of, read_lines, suffix_of
 
 _SEPARATORS = ",;\t|"
@@ -42,8 +44,6 @@ def _plain(name: Any) -> str:
 
 
 def _parquet_rows(path: Path, names: list[Any]) -> Iterator[list[Any]]:
-    import pyarrow.parquet
-
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
             columns = file.schema_arrow.names

@@ -1,10 +1,10 @@
 """Tokenized documents, and ways to divide them that keep independent units whole."""
 
-import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayes_w2v import notices
 from bayes_w2v.compiled import kernel
 from bayes_w2v.data.units import FEWEST_UNITS, resampled_rows, split_rows
 
@@ -71,7 +71,7 @@ class Text:
         places = {word: place for place, word in enumerate(words)}
         return np.array([places.get(word, -1) for word in self.types], np.int32)
 
-    def select(self, documents: np.ndarray) -> "Text":
+    def select(self, documents: np.ndarray) -> Text:
         return replace(
             self,
             starts=self.starts[documents],
@@ -80,7 +80,7 @@ class Text:
             numbers=self.numbers[documents],
         )
 
-    def divisible(self, *, warn: bool = False) -> "Text":
+    def divisible(self, *, warn: bool = False) -> Text:
         """This text, cut into contiguous passages if it has too few units to divide fairly.
 
         A text counts as too few units also when most of it is in one of them.
@@ -89,10 +89,9 @@ class Text:
         if self.n_units >= FEWEST_UNITS and unit_lengths.max() <= unit_lengths.sum() / 2:
             return self
         if warn:
-            warnings.warn(
+            notices.warn(
                 f"This corpus has too few {self.unit}s of like size to divide ({self.n_units}), "
-                "so it is divided into contiguous passages.",
-                stacklevel=3,
+                "so it is divided into contiguous passages."
             )
         ends = np.cumsum(self.lengths)
         size = max(-(-int(ends[-1]) // _PASSAGES), 2)
@@ -103,19 +102,19 @@ class Text:
         cut = self.select(owners)
         return replace(cut, starts=starts, stops=stops, units=firsts // size, unit="passage")
 
-    def parts(self, most: int) -> list["Text"]:
+    def parts(self, most: int) -> list[Text]:
         """Each unit by itself, or runs of them if there are over ``most``; passages if one."""
         text = self if self.n_units > 1 else self.divisible()
         labels, units = np.unique(text.units, return_inverse=True)
         runs = units * min(most, len(labels)) // len(labels)
         return [text.select(runs == run) for run in range(runs.max() + 1)]
 
-    def split(self, share: float, rng: np.random.Generator) -> tuple["Text", "Text"]:
+    def split(self, share: float, rng: np.random.Generator) -> tuple[Text, Text]:
         """The rest, and random whole units that hold about ``share`` of the tokens."""
         chosen = split_rows(self.units, self.lengths, share, rng)
         return self.select(~chosen), self.select(chosen)
 
-    def resample(self, rng: np.random.Generator) -> "Text":
+    def resample(self, rng: np.random.Generator) -> Text:
         """As many units as there are, drawn with replacement."""
         return self.select(resampled_rows(self.units, rng))
 

@@ -17,7 +17,7 @@ import regex
 
 from bayes_w2v.compiled import thread_map
 
-Tokenizer = Callable[[str], Iterable[Any]]
+type Tokenizer = Callable[[str], Iterable[Any]]
 
 # Marks and joiners keep Hindi, Arabic and Persian words whole; one apostrophe or underscore
 # between letters keeps "don't" and "new_york" whole.
@@ -83,7 +83,7 @@ def encode(
 
 
 def _parts(
-    documents: Iterable[Any], tokenizer: Tokenizer | None, first_parts: "array[int]"
+    documents: Iterable[Any], tokenizer: Tokenizer | None, first_parts: array[int]
 ) -> Iterator[Any]:
     """Token lists and texts, long ones cut at spaces. Notes where each document starts."""
     count = 0

@@ -13,7 +13,7 @@ from bayes_w2v.atomic import replacing
 from bayes_w2v.data.files import opened, read_lines
 from bayes_w2v.display import Table
 
-Rows = Iterator[tuple[str, np.ndarray]]
+type Rows = Iterator[tuple[str, np.ndarray]]
 
 _NUMBER = re.compile(r"[-+]?\.?\d[\d.eE+-]*")
 

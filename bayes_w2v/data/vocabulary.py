@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-Merge = Mapping[str, str] | Callable[[str], str]
+type Merge = Mapping[str, str] | Callable[[str], str]
 
 
 def merged(types: list[str], tokens: np.ndarray, merge: Merge) -> tuple[list[str], np.ndarray]:

@@ -56,7 +56,7 @@ class Dependencies:
     """A word's dependents and its head, each with its relation. See ``Corpus.from_conllu``."""
 
 
-Rule = Window | WholeSet | Dependencies
+type Rule = Window | WholeSet | Dependencies
 
 
 def has_labels(rule: Rule) -> bool:
@@ -73,7 +73,7 @@ class Weighting:
     keep: np.ndarray
 
     @classmethod
-    def of(cls, window: Rule, subsample: float | None, word_counts: np.ndarray) -> "Weighting":
+    def of(cls, window: Rule, subsample: float | None, word_counts: np.ndarray) -> Weighting:
         if not subsample:
             return cls(window, None, np.ones(len(word_counts)))
         ratio = subsample * word_counts.sum() / np.maximum(word_counts, 1)

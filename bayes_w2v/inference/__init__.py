@@ -1,1 +1,3 @@
 """Fitting: a file per method, with guides and calibration."""
+
+from bayes_w2v import preload  # noqa: F401

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtri
+lazy from scipy.optimize import minimize
 
 from bayes_w2v.data.corpus import Corpus
 from bayes_w2v.data.counts import PairCounts
@@ -24,8 +25,8 @@ from bayes_w2v.results.calibration import (
 )
 from bayes_w2v.results.fit import Fit
 
-Data = Corpus | PairCounts | Observations
-Refit = Callable[[Data, Options], Fit]
+type Data = Corpus | PairCounts | Observations
+type Refit = Callable[[Data, Options], Fit]
 
 _WORDS_FOR_ONE_SPLIT = 400
 _MOST_SPLITS = 4
@@ -156,8 +157,6 @@ def quantile_curves(
     amount that may rise with the count: the spread of frequent words falls more slowly with more
     text than the posterior's does.
     """
-    from scipy.optimize import minimize  # slow to import, and MAP fits never need it
-
     knots, powers = features.shape[1] // 2, traits.shape[1]
     # Summing the hats from the top makes each weight a rise in the growth, from its knot upward.
     rises = np.cumsum((features[:, :knots] + features[:, knots:])[:, ::-1], axis=1)

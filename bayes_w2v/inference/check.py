@@ -1,13 +1,12 @@
 """Test a model's intervals on the user's own data."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
+lazy from matplotlib.axes import Axes
 
 from bayes_w2v.checks import check_share
 from bayes_w2v.data.kinds import counts_of
@@ -24,9 +23,6 @@ from bayes_w2v.results import queries
 from bayes_w2v.results.calibration import BANDS, band_of
 from bayes_w2v.results.drawing import axes, legend, style
 from bayes_w2v.results.fit import Fit
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _PROBE_WORDS = 900
 

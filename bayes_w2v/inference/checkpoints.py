@@ -28,7 +28,7 @@ class Checkpoints:
         self.folder.mkdir(parents=True, exist_ok=True)
         self._runs = 0
 
-    def next_run(self, fingerprint: str) -> "Checkpoint":
+    def next_run(self, fingerprint: str) -> Checkpoint:
         self._runs += 1
         return Checkpoint(self.folder / _PATTERN.replace("*", str(self._runs)), fingerprint)
 

@@ -11,7 +11,6 @@ from typing import Any, Literal
 
 from bayes_w2v import memory
 from bayes_w2v.inference import calibrate as calibration
-from bayes_w2v.inference.autoguides import fit_autoguide
 from bayes_w2v.inference.bootstrap import fit_bootstrap
 from bayes_w2v.inference.checkpoints import Checkpoints
 from bayes_w2v.inference.drawn import as_fitted
@@ -19,14 +18,16 @@ from bayes_w2v.inference.gaussian import fit_laplace, fit_map, fit_variational
 from bayes_w2v.inference.nuts import fit_nuts
 from bayes_w2v.inference.options import FAMILIES, Options
 from bayes_w2v.inference.progress import Progress
-from bayes_w2v.inference.sliced import fit_sliced
 from bayes_w2v.isolation import seeded
 from bayes_w2v.kernels import engine as engines
 from bayes_w2v.models.drift_priors import Varying
 from bayes_w2v.models.model import Model
 from bayes_w2v.models.pair_models import PairModel
 from bayes_w2v.models.priors import Flat
+from bayes_w2v.notices import warn
 from bayes_w2v.results.fit import Fit
+lazy from bayes_w2v.inference.autoguides import fit_autoguide
+lazy from bayes_w2v.inference.sliced import fit_sliced
 
 _METHODS = {
     "map": fit_map,
@@ -142,10 +143,9 @@ def _unfinished(salvage: Callable[[], Fit]) -> Fit:
     """Without intervals, which would be too narrow until they are calibrated."""
     with seeded(0):
         result = salvage()
-    warnings.warn(
+    warn(
         "The fit was interrupted. These are its vectors so far, without intervals. "
-        "To go on, pass it as init=.",
-        stacklevel=3,
+        "To go on, pass it as init=."
     )
     settings = result.settings | {"unfinished": True, "intervals": "no intervals"}
     return replace(result, distribution=None, settings=settings)
@@ -162,10 +162,9 @@ def _fit_calibrated(model: Model, data: Any, options: Options, calibrate: bool) 
         refit = partial(_fit_once, alike)
         result = replace(result, calibration=calibration.calibrate(refit, data, options))
     if calibrate and result.calibration is None:
-        warnings.warn(
+        warn(
             "This data is too small to calibrate, so the intervals are the model's own. "
-            "On real text they may be too narrow.",
-            stacklevel=3,
+            "On real text they may be too narrow."
         )
     result.settings["intervals"] = _describe_intervals(result, calibrate)
     return result

@@ -102,7 +102,7 @@ class TableGuide:
                 with plate:
                     pyro.sample(BIAS_SITES[side], self._bias(side, following))
 
-    def _bias(self, side: int, following: Tensor) -> "_Draw":
+    def _bias(self, side: int, following: Tensor) -> _Draw:
         bias = pyro.param(f"{BIAS_SITES[side]}_mean", self.means[side + 2])
         if self.family is None:
             return _Draw(bias)
@@ -225,7 +225,7 @@ class _Draw(Delta):
     def __init__(self, v: Tensor, log_density: Any = 0.0, event_dim: int = 0) -> None:
         super().__init__(v, log_density, event_dim, validate_args=False)
 
-    def expand(self, batch_shape: Any, _instance: Any = None) -> "_Draw":
+    def expand(self, batch_shape: Any, _instance: Any = None) -> _Draw:  # type: ignore[override]
         return self
 
     def rsample(self, sample_shape: Any = ()) -> Tensor:

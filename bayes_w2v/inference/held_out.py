@@ -23,7 +23,7 @@ _NUDGE = 0.05
 _MOST_BATCHES = 2
 
 
-def hold_out(model: Model, data: Any, counts: Sampled) -> "HeldOutPairs | HeldOutOccasions | None":
+def hold_out(model: Model, data: Any, counts: Sampled) -> HeldOutPairs | HeldOutOccasions | None:
     """``None`` if the data has no independent units, or if either part would be too small."""
     if isinstance(data, Observations):
         if data.n_occasions < _FEWEST_PAIRS:

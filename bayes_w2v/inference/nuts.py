@@ -1,6 +1,5 @@
 """NUTS on the exact likelihood, as a referee for small problems."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +14,7 @@ from bayes_w2v.inference import drawn
 from bayes_w2v.inference.gaussian import fit_map
 from bayes_w2v.inference.options import Options
 from bayes_w2v.models.model import VECTOR_SITES, Model
+from bayes_w2v.notices import warn
 from bayes_w2v.results import queries
 from bayes_w2v.results.fit import Fit
 
@@ -68,10 +68,9 @@ def fit_nuts(model: Model, data: Any, options: Options) -> Fit:
     fit = drawn.with_draws(model, drawn.centered_on_draws(model, fit, tables), tables, len(chains))
     diagnostics = _diagnostics(fit, np.array(log_joints), options.chains)
     if divergences or diagnostics["r_hat"].max() > _WORST_R_HAT:
-        warnings.warn(
+        warn(
             f"NUTS may not have converged: the largest R-hat is {diagnostics['r_hat'].max():.2f}, "
-            f"with {divergences} divergences. Raise steps= and draws=.",
-            stacklevel=4,
+            f"with {divergences} divergences. Raise steps= and draws=."
         )
     more = {"steps": warm_up, "chains": options.chains, "draws": draws, "divergences": divergences}
     return replace(

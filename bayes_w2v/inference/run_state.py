@@ -1,19 +1,15 @@
 """All that a run's next step depends on, as plain values and back."""
 
-from __future__ import annotations
-
 import zlib
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from bayes_w2v import __version__
 from bayes_w2v.models.energies import name_of
-
-if TYPE_CHECKING:
-    from bayes_w2v.inference.run import Run
+lazy from bayes_w2v.inference.run import Run
 
 
 def fingerprint(run: Run) -> str:

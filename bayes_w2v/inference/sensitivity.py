@@ -1,13 +1,12 @@
 """One statistic across windows and dimensions."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
 
 from bayes_w2v.data.corpus import Corpus
 from bayes_w2v.display import ShownAsTable, Table
@@ -17,9 +16,6 @@ from bayes_w2v.models.pair_models import SkipGram
 from bayes_w2v.results.drawing import forest
 from bayes_w2v.results.estimate import Estimate
 from bayes_w2v.results.fit import Fit
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)

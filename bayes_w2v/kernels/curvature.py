@@ -8,7 +8,7 @@ from torch import Tensor
 
 from bayes_w2v.kernels.logits import Logits, Tables, softmax_
 
-Spreads = tuple[np.ndarray, np.ndarray] | None
+type Spreads = tuple[np.ndarray, np.ndarray] | None
 
 _SAMPLE_SIZE = 3072
 _SAMPLE_POWER = 0.7

@@ -19,7 +19,7 @@ class Tables(NamedTuple):
     row_offset: Tensor
     column_offset: Tensor
 
-    def detached(self) -> "Tables":
+    def detached(self) -> Tables:
         return Tables(*(table.detach() for table in self))
 
 

@@ -37,7 +37,7 @@ class Panels(NamedTuple):
     first_slots: np.ndarray
 
     @classmethod
-    def of(cls, tiles: Tiles, height: int) -> "Panels":
+    def of(cls, tiles: Tiles, height: int) -> Panels:
         ours = tiles.engine.owns(tiles.shape[0])
         shares = tiles.striped(_shares(tiles.row_totals, _ROW_POWER) * ours)
         shares = np.pad(shares, [(0, 0), (0, -shares.shape[1] % height)])

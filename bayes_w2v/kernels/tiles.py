@@ -34,7 +34,7 @@ class Tiles:
     """
 
     def __init__(
-        self, counts: sparse.csr_matrix, beside: "Tiles | None" = None, engine: Engine = LOCAL
+        self, counts: sparse.csr_matrix, beside: Tiles | None = None, engine: Engine = LOCAL
     ) -> None:
         self.engine, self.version = engine, 0
         self._scratch: list[np.ndarray] = [] if beside is None else beside._scratch
@@ -139,7 +139,7 @@ class Tiles:
             self.engine.total(self.unpack(tables[2 + axis][..., :width], axis)) for axis in (0, 1)
         ]
 
-    def add(self, part: "Tiles", factor: float) -> None:
+    def add(self, part: Tiles, factor: float) -> None:
         """Add a multiple of ``part``, a matrix of this shape whose cells are among these."""
         self.sweep(_add, self.values, part.bounds, part.columns, part.values, factor)
         self.version += 1

@@ -1,1 +1,3 @@
 """Pyro programs: priors and the distribution of pairs."""
+
+from bayes_w2v import preload  # noqa: F401

@@ -20,7 +20,7 @@ class Varying:
     scales: tuple[tuple[str, float | None], ...]
     shared: Any = None
 
-    def __add__(self, other: "Varying") -> "Varying":
+    def __add__(self, other: Varying) -> Varying:
         if not isinstance(other, Varying) or dict(self.scales).keys() & dict(other.scales).keys():
             raise TypeError("Only a RandomWalk and a Hierarchical prior can be added")
         return Varying(

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-Spreads = tuple[np.ndarray, np.ndarray]
+type Spreads = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,7 +32,7 @@ class RowBeliefs:
     pinned: Tensor
 
     @classmethod
-    def none(cls, rows: int, dim: int) -> "RowBeliefs":
+    def none(cls, rows: int, dim: int) -> RowBeliefs:
         scaled, pinned = (
             torch.ones(rows, dtype=torch.bool),
             torch.zeros(rows, dim, dtype=torch.bool),

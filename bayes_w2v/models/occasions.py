@@ -53,7 +53,7 @@ class Occasions(Sampled):
         self._waiting: list[np.ndarray] = []
         self._design: tuple[np.ndarray, Tensor] | None = None
 
-    def like(self, data: Observations) -> "Occasions":
+    def like(self, data: Observations) -> Occasions:
         part = Occasions(data, self.conditional, self.rng)
         part.word_totals, part.exposures = self.word_totals, self.exposures  # the biases' prior
         return part

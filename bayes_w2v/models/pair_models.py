@@ -63,7 +63,7 @@ class PairModel(Model):
 
     def simulate(
         self, words: int | Sequence[str], pairs: int, *, frequencies: Any = None, seed: int = 0
-    ) -> "Simulation":
+    ) -> Simulation:
         """Draw vectors from the prior, then ``pairs`` pairs from them, or as many on average.
 
         ``words`` is a number or a list. The biases are the logs of ``frequencies``, one per word,

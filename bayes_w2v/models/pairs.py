@@ -43,7 +43,9 @@ class Pairs(TorchDistribution):
         values = [value] * len(self._each)
         if isinstance(value, Tensor):
             values = list(value.expand(self.shape()).reshape(-1, *self.event_shape))
-        return torch.stack(list(map(self._log_prob, self._each, values))).reshape(self.batch_shape)
+        return torch.stack(list(map(self._log_prob, self._each, values, strict=True))).reshape(
+            self.batch_shape
+        )
 
     def _log_prob(self, logits: Logits, value: Any) -> Tensor:
         if isinstance(value, Sampled):

@@ -28,7 +28,7 @@ from bayes_w2v.models.informed_priors import Anchors, Pretrained
 
 __all__ = ["Anchors", "Flat", "Hierarchical", "Normal", "Pretrained", "RandomWalk"]
 
-Prior = Callable[[str, Any, int], Tensor]
+type Prior = Callable[[str, Any, int], Tensor]
 
 STARTING_SCALE = 0.3
 
@@ -99,7 +99,7 @@ class SphericalNormal(TorchDistribution):
         self.scale = scale
         super().__init__(torch.Size(batch_shape), torch.Size([dim]), validate_args=False)
 
-    def expand(self, batch_shape: Any, _instance: Any = None) -> "SphericalNormal":
+    def expand(self, batch_shape: Any, _instance: Any = None) -> SphericalNormal:  # type: ignore[override]
         return SphericalNormal(self.scale, self.event_shape[0], batch_shape)
 
     def rsample(self, sample_shape: Any = ()) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+lazy from torch.utils.checkpoint import checkpoint
 
 from bayes_w2v.kernels.curvature import Sample, frequency_sample, moments
 from bayes_w2v.kernels.logits import Logits, Tables
@@ -103,6 +104,4 @@ def in_blocks(function: Callable[[Any], Tensor], blocks: list[Any]) -> list[Tens
     """``function`` of each block. The backward pass recomputes them, so one is held at a time."""
     if len(blocks) == 1 or not torch.is_grad_enabled():
         return list(map(function, blocks))
-    from torch.utils.checkpoint import checkpoint
-
     return [checkpoint(function, block, use_reentrant=False) for block in blocks]

@@ -45,7 +45,7 @@ class SampledCounts(Sampled):
         columns: float,
         rng: np.random.Generator,
         engine: Engine = LOCAL,
-        beside: "SampledCounts | None" = None,
+        beside: SampledCounts | None = None,
     ) -> None:
         self.tiles: Tiles = Tiles(counts.matrix, beside.tiles if beside else None, engine)
         if not self.tiles.row_totals.any():

@@ -1,1 +1,3 @@
 """A fit and all that can be asked of it."""
+
+from bayes_w2v import preload  # noqa: F401

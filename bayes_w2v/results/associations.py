@@ -1,8 +1,6 @@
 """Statistics of word lists: which is closer, semantic axes, and WEAT."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,9 +10,7 @@ from torch.nn.functional import normalize
 from bayes_w2v.display import Table
 from bayes_w2v.results import queries
 from bayes_w2v.results.estimate import Draws
-
-if TYPE_CHECKING:
-    from bayes_w2v.results.fit import Fit
+lazy from bayes_w2v.results.fit import Fit
 
 
 def find_lists(fit: Fit, **lists: Any) -> list[np.ndarray]:

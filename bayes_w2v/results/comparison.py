@@ -1,16 +1,16 @@
 """Fits side by side: on held-out text, and by how far their vectors agree."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import torch
 from scipy.special import ndtri
+lazy from matplotlib.axes import Axes
+lazy from xarray import DataTree
 
 from bayes_w2v.checks import check_choice, check_integer, check_share
 from bayes_w2v.display import ShownAsTable, Table
@@ -19,9 +19,6 @@ from bayes_w2v.results.calibration import BANDS, band_of
 from bayes_w2v.results.drawing import axes, forest, legend, style
 from bayes_w2v.results.fit import Fit, Words
 from bayes_w2v.results.frame import aligning_map
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _PROBE_WORDS = 500
 _PROBES_PER_BAND = 200
@@ -107,7 +104,7 @@ class Comparison(ShownAsTable):
         ax.set_title(f"Against “{best}”", parse_math=False)
         return ax
 
-    def to_arviz(self, words: Words = (), pairs: Iterable[tuple[str, str]] = ()) -> Any:
+    def to_arviz(self, words: Words = (), pairs: Iterable[tuple[str, str]] = ()) -> DataTree:
         """``Fit.to_arviz`` with one more dimension, ``fit``, and all vectors aligned.
 
         ``constant_data`` also holds ``similarity_reference`` and so on: the values of the MAP fit,

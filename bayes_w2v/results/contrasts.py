@@ -1,18 +1,14 @@
 """Statistics across slices, from joint draws."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 
 from bayes_w2v.results.estimate import Bounds, Draws, Estimate, as_estimate
-
-if TYPE_CHECKING:
-    from bayes_w2v.results.sliced_fit import SlicedFit
+lazy from bayes_w2v.results.sliced_fit import SlicedFit
 
 
 def contrast(

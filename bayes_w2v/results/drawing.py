@@ -1,14 +1,12 @@
 """What all plots share: axes, colors, forest plots and labels that keep clear of each other."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+lazy import matplotlib.pyplot as plt
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.transforms import Bbox
 
 # Okabe and Ito's, safe for color blindness.
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -19,8 +17,6 @@ _LABEL_SPOTS = [(x * far, y * far) for far in (3.5, 10, 18, 28, 40, 55) for x, y
 
 def axes(ax: Axes | None, height: float = 4.0) -> Axes:
     if ax is None:
-        import matplotlib.pyplot as plt
-
         _, ax = plt.subplots(figsize=(6, height), layout="constrained")
     ax.spines[["top", "right"]].set_visible(False)
     return ax
@@ -52,8 +48,6 @@ def label_points(ax: Axes, points: np.ndarray, names: list[str], others: Any = (
 
     A name that had to move away gets a line to its point.
     """
-    from matplotlib.transforms import Bbox
-
     ax.figure.draw_without_rendering()  # type: ignore[union-attr]
     marks = ax.transData.transform(np.array([*points, *others]))
     taken = [Bbox([mark - 2, mark + 2]) for mark in marks]

@@ -1,21 +1,18 @@
 """Which words changed, by how much, and toward what."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 from torch.nn.functional import normalize
+lazy from scipy.stats import false_discovery_control
 
 from bayes_w2v.checks import check_share
 from bayes_w2v.display import Table
 from bayes_w2v.results.frame import WEIGHT_POWER
 from bayes_w2v.results.slices import VARIANCES, Slices
-
-if TYPE_CHECKING:
-    from bayes_w2v.results.sliced_fit import SlicedFit
+lazy from bayes_w2v.results.sliced_fit import SlicedFit
 
 _NUMBERS_PER_BLOCK = 4_000_000
 _NEIGHBORS = 10
@@ -78,8 +75,6 @@ def _relative_variance(slices: Slices, axis: int, tail: float) -> Any:
 
 def _q_values(p_values: np.ndarray) -> np.ndarray:
     """Benjamini and Hochberg's, over the words that could be tested."""
-    from scipy.stats import false_discovery_control  # slow to import
-
     q_values, tested = p_values.copy(), ~np.isnan(p_values)
     if tested.any():
         q_values[tested] = false_discovery_control(p_values[tested])

@@ -9,7 +9,7 @@ from scipy.special import expit, log_expit, logit, stdtr, stdtrit
 from bayes_w2v.checks import check_share
 from bayes_w2v.display import Table
 
-Bounds = tuple[float, float] | None
+type Bounds = tuple[float, float] | None
 
 _FEWEST_DRAWS_FOR_QUANTILES = 100
 
@@ -93,13 +93,13 @@ class Draws:
     log: bool = False  # report the log of a probability
 
     @classmethod
-    def of(cls, value: Any, raw: Any | None, bounds: Bounds = None, stretch: Any = 1.0) -> "Draws":
+    def of(cls, value: Any, raw: Any | None, bounds: Bounds = None, stretch: Any = 1.0) -> Draws:
         """From values on the statistic's own scale."""
         raw = None if raw is None else _unbounded(raw, bounds)
         return cls.unbounded(_unbounded(value, bounds), raw, bounds, stretch)
 
     @classmethod
-    def unbounded(cls, center: Any, raw: Any | None, bounds: Bounds, stretch: Any = 1.0) -> "Draws":
+    def unbounded(cls, center: Any, raw: Any | None, bounds: Bounds, stretch: Any = 1.0) -> Draws:
         if raw is not None:
             raw = np.asarray(raw, np.float64)
             raw = (raw - np.median(raw, axis=0)) * stretch

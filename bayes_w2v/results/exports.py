@@ -1,29 +1,28 @@
 """A fit's vectors, for other tools."""
 
-from __future__ import annotations
-
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from gensim.models import KeyedVectors
 
 from bayes_w2v.atomic import replacing
 from bayes_w2v.display import for_spreadsheets
-
-if TYPE_CHECKING:
-    from bayes_w2v.results.fit import Fit
+lazy from bayes_w2v.results.fit import Fit
 
 _ESCAPES = str.maketrans({"\t": r"\t", "\n": r"\n", "\r": r"\r"})
 
 
 def to_gensim(fit: Fit) -> Any:
     try:
-        from gensim.models import KeyedVectors
-    except ImportError:
-        raise ImportError("to_gensim needs gensim: pip install gensim") from None
-
-    vectors = KeyedVectors(fit.dim)
+        vectors = KeyedVectors(fit.dim)
+    except ImportError as error:
+        raise ImportError(
+            "to_gensim needs gensim, and gensim 4.4 has no build past Python 3.13. Go through a "
+            "file: call fit.save_word2vec('vectors.bin') here, and "
+            "KeyedVectors.load_word2vec_format('vectors.bin', binary=True) where gensim runs."
+        ) from error
     vectors.add_vectors(fit.words, fit.vectors.copy())
     vectors.expandos["count"] = np.rint(fit.word_counts).astype(np.int64)
     return vectors

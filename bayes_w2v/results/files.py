@@ -4,11 +4,9 @@ Arrays are named ``part.field``, and the JSON holds each part's other fields und
 field names of the classes below are the format: to rename one, raise ``FORMAT`` and migrate.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,9 +22,7 @@ from bayes_w2v.results.frame import Frame
 from bayes_w2v.results.parameters import Parameters, Side
 from bayes_w2v.results.posterior import DrawnPosterior, GaussianPosterior, SharedPosterior
 from bayes_w2v.results.slices import Slices
-
-if TYPE_CHECKING:
-    from bayes_w2v.results.fit import Fit
+lazy from bayes_w2v.results.fit import Fit
 
 FORMAT = 3
 

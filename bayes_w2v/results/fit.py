@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+lazy from xarray import DataTree
 
 from bayes_w2v.data.kinds import Data
 from bayes_w2v.data.vector_files import write_vectors
@@ -25,13 +26,13 @@ from bayes_w2v.results import (
 from bayes_w2v.results.calibration import Calibration
 from bayes_w2v.results.estimate import Estimate
 from bayes_w2v.results.frame import Frame
-from bayes_w2v.results.inference_data import to_arviz
 from bayes_w2v.results.parameters import Parameters
-from bayes_w2v.results.plots import Plots
 from bayes_w2v.results.posterior import Posterior
+lazy from bayes_w2v.results.inference_data import to_arviz
+lazy from bayes_w2v.results.plots import Plots
 
-Words = str | Iterable[str]
-Path = str | PathLike[str]
+type Words = str | Iterable[str]
+type Path = str | PathLike[str]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -158,7 +159,7 @@ class Fit:
 
     def to_arviz(
         self, words: Words = (), pairs: Iterable[tuple[str, str]] = (), *, data: Data | None = None
-    ) -> Any:
+    ) -> DataTree:
         """Draws for ArviZ: each pair's ``similarity`` and ``energy``, each word's ``raw_vector``.
 
         ``data`` adds each pair's observed ``count`` there, and its posterior predictive draws.
@@ -206,7 +207,9 @@ class Fit:
     def to_gensim(self) -> Any:
         """A copy of the vectors as gensim's ``KeyedVectors``, with their counts.
 
-        >>> np.array_equal(post.to_gensim()["cat"], post["cat"])
+        Where gensim cannot be installed, ``save_word2vec`` writes a file that it reads.
+
+        >>> np.array_equal(post.to_gensim()["cat"], post["cat"])  # doctest: +SKIP
         True
         """
         return exports.to_gensim(self)

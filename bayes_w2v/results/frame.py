@@ -6,10 +6,7 @@ that their weighted covariances are equal and diagonal. It is a view: energies a
 come from the raw parameters.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -18,9 +15,7 @@ from torch import Tensor
 from bayes_w2v.kernels.curvature import moments
 from bayes_w2v.models.energies import Positive, is_tied
 from bayes_w2v.results.parameters import Parameters
-
-if TYPE_CHECKING:
-    from bayes_w2v.results.fit import Fit
+lazy from bayes_w2v.results.fit import Fit
 
 WEIGHT_POWER = 0.75
 _LEAST_SHARE_OF_TOP_VARIANCE = 1e-3

@@ -1,35 +1,29 @@
-"""A fit's draws as ArviZ data: ``InferenceData`` on ArviZ 0.x, and a ``DataTree`` on 1.x."""
+"""A fit's draws as the ``DataTree`` that ArviZ takes."""
 
-from __future__ import annotations
-
-import warnings
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
+lazy import xarray as xr
 
 from bayes_w2v.results import queries, scoring
 from bayes_w2v.results.frame import aligning_map
+lazy from bayes_w2v.data.kinds import Data
+lazy from bayes_w2v.results.fit import Fit
 
-if TYPE_CHECKING:
-    from bayes_w2v.data.kinds import Data
-    from bayes_w2v.results.fit import Fit
-
-Pairs = list[tuple[str, str]]
+type Pairs = list[tuple[str, str]]
 
 _MOST_NUMBERS = 200_000_000
 
 
-def to_arviz(fit: Fit, words: np.ndarray, pairs: Pairs, data: Data | None) -> Any:
+def to_arviz(fit: Fit, words: np.ndarray, pairs: Pairs, data: Data | None) -> xr.DataTree:
     _check_size([fit], words, pairs)
-    return _converted(_groups(fit, words, pairs, data))
+    return xr.DataTree.from_dict(_groups(fit, words, pairs, data))
 
 
-def fits_to_arviz(fits: Mapping[str, Fit], words: np.ndarray, pairs: Pairs) -> Any:
+def fits_to_arviz(fits: Mapping[str, Fit], words: np.ndarray, pairs: Pairs) -> xr.DataTree:
     """Several fits, turned to match the first. Each gives as many draws as the one with fewest."""
-    import pandas as pd
-    import xarray as xr
-
     _check_size(list(fits.values()), words, pairs)
     first = next(iter(fits.values()))
     groups = {
@@ -37,7 +31,7 @@ def fits_to_arviz(fits: Mapping[str, Fit], words: np.ndarray, pairs: Pairs) -> A
         for name, fit in fits.items()
     }
 
-    def side_by_side(parts: dict[str, Any]) -> Any:
+    def side_by_side(parts: dict[str, xr.Dataset]) -> xr.Dataset:
         return xr.concat(list(parts.values()), pd.Index(list(parts), name="fit", dtype=object))
 
     values = side_by_side({name: group["constant_data"] for name, group in groups.items()})
@@ -57,7 +51,7 @@ def fits_to_arviz(fits: Mapping[str, Fit], words: np.ndarray, pairs: Pairs) -> A
         merged["posterior"] = (
             side_by_side(drawn).expand_dims(chain=[0]).transpose("chain", "draw", ...)
         )
-    return _converted(merged)
+    return xr.DataTree.from_dict(merged)
 
 
 def _check_size(fits: list[Fit], words: np.ndarray, pairs: Pairs) -> None:
@@ -77,9 +71,7 @@ def _check_size(fits: list[Fit], words: np.ndarray, pairs: Pairs) -> None:
 
 def _groups(
     fit: Fit, words: np.ndarray, pairs: Pairs, data: Data | None, turn: np.ndarray | None = None
-) -> dict[str, Any]:
-    import xarray as xr
-
+) -> dict[str, xr.Dataset]:
     distribution = fit.distribution
     chains = getattr(distribution, "chains", 1)
     groups = {name: xr.Dataset() for name in ("constant_data", "posterior")}
@@ -152,14 +144,3 @@ def _counts(
     if fit.parameters.family == "softmax":
         return observed, rng.binomial(totals, chances)
     return observed, fit.parameters.draw_counts(totals * chances, rng)
-
-
-def _converted(groups: dict[str, Any]) -> Any:
-    import xarray as xr
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FutureWarning)  # 0.23 announces 1.x at import
-        import arviz as az
-
-    tree = xr.DataTree.from_dict(groups)
-    return az.from_datatree(tree) if az.__version__.startswith("0.") else tree

@@ -1,9 +1,7 @@
 """Questions about items: held-out values, complements and substitutes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,9 +16,7 @@ from bayes_w2v.kernels.logits import NUMBERS_PER_BLOCK
 from bayes_w2v.models.conditionals import Conditional
 from bayes_w2v.results.neighbors import Target
 from bayes_w2v.results.predictions import likely_contexts
-
-if TYPE_CHECKING:
-    from bayes_w2v.results.fit import Fit
+lazy from bayes_w2v.results.fit import Fit
 
 _MOST_CELLS = 500_000_000
 _CANDIDATES = 3

@@ -1,9 +1,5 @@
 """Nearest words, their intervals, and their chances of being among the nearest."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -13,9 +9,7 @@ from bayes_w2v.checks import check_integer
 from bayes_w2v.display import Table
 from bayes_w2v.results import queries
 from bayes_w2v.results.estimate import Draws
-
-if TYPE_CHECKING:
-    from bayes_w2v.results.fit import Fit
+lazy from bayes_w2v.results.fit import Fit
 
 _RIVALS = 400
 _FACTOR_SPREAD = 0.4

@@ -1,22 +1,19 @@
 """A vector for a new word from a few sentences, with all else held as it was fitted."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
+lazy from scipy.optimize import minimize
 
 from bayes_w2v.data.corpus import Corpus
 from bayes_w2v.data.tokens import Tokenizer
 from bayes_w2v.models.families import cell_terms
 from bayes_w2v.models.priors import STARTING_SCALE
 from bayes_w2v.results.posterior import DrawnPosterior
-
-if TYPE_CHECKING:
-    from bayes_w2v.results.fit import Fit
+lazy from bayes_w2v.results.fit import Fit
 
 _STEPS = 30
 
@@ -102,7 +99,6 @@ def _examples(fit: Fit, word: str, sentences: Any, tokenizer: Tokenizer | None) 
 @torch.enable_grad()
 def _mode(fit: Fit, counts: torch.Tensor, precision: float, offset: float | None) -> torch.Tensor:
     """Under a Poisson likelihood with this row offset or, if there is none, under the softmax."""
-    from scipy.optimize import minimize  # slow to import, and most programs never need it
 
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
         vector = torch.tensor(values, dtype=torch.float32, requires_grad=True)

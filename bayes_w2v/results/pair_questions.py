@@ -1,8 +1,6 @@
 """The methods of ``Fit`` that ask what it predicts of pairs, items and held-out data."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,9 +14,7 @@ from bayes_w2v.results import (
     scoring,
 )
 from bayes_w2v.results.estimate import Estimate
-
-if TYPE_CHECKING:
-    from bayes_w2v.results.fit import Fit, Words
+lazy from bayes_w2v.results.fit import Fit, Words
 
 
 def energy(fit: Fit, word: Words, context: Words, level: float = 0.9) -> Estimate:

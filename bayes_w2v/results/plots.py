@@ -1,23 +1,19 @@
 """The plots under ``Fit.plot``. Each takes ``ax=`` and returns the axes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from torch.nn.functional import normalize
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.patches import Ellipse
 
 from bayes_w2v.checks import check_share
 from bayes_w2v.results.drawing import COLORS, axes, forest, label_points, legend, style
 from bayes_w2v.results.frame import aligning_map
 from bayes_w2v.results.queries import vector_stretch
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-    from bayes_w2v.data.kinds import Data
-    from bayes_w2v.results.fit import Fit, Words
+lazy from bayes_w2v.data.kinds import Data
+lazy from bayes_w2v.results.fit import Fit, Words
 
 _MOST_MAPPED_WORDS = 300
 
@@ -63,8 +59,6 @@ class Plots:
         >>> len(post.plot.map(["cat", "dog", "bread"], reference=point).patches)
         3
         """
-        from matplotlib.patches import Ellipse
-
         fit = self._fit
         places = fit.parameters.words.find(words).ravel()
         if not 2 <= len(places) <= _MOST_MAPPED_WORDS or fit.dim < 2:

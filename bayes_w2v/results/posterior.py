@@ -217,4 +217,4 @@ class DrawnPosterior:
         return Logits(self.energy, Tables(*(torch.from_numpy(array[draw]) for array in arrays)))
 
 
-Posterior = GaussianPosterior | DrawnPosterior
+type Posterior = GaussianPosterior | DrawnPosterior

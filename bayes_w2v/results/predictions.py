@@ -1,9 +1,5 @@
 """What a fit predicts about pairs: likely contexts, likely unseen pairs, and their energies."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 import torch
@@ -13,9 +9,7 @@ from bayes_w2v.checks import check_choice, check_integer, check_share
 from bayes_w2v.display import Table
 from bayes_w2v.kernels.logits import softmax_
 from bayes_w2v.results import queries
-
-if TYPE_CHECKING:
-    from bayes_w2v.results.fit import Fit
+lazy from bayes_w2v.results.fit import Fit
 
 _SPECTRUM_CELLS = 4_000_000
 _SPECTRUM_WORDS = 300

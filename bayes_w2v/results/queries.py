@@ -1,10 +1,8 @@
 """The draws behind each question that a fit answers."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,11 +12,9 @@ from torch.nn.functional import normalize
 from bayes_w2v.results.calibration import Calibration, context_share, effective_count, pooled_bursts
 from bayes_w2v.results.estimate import Bounds, Draws, Estimate, as_estimate
 from bayes_w2v.results.posterior import pair_logits
+lazy from bayes_w2v.results.fit import Fit
 
-if TYPE_CHECKING:
-    from bayes_w2v.results.fit import Fit
-
-PairQuery = Callable[["Fit", np.ndarray, np.ndarray], Draws]
+type PairQuery = Callable[[Fit, np.ndarray, np.ndarray], Draws]
 
 COSINE = (-1.0, 1.0)
 _NUMBERS_PER_BLOCK = 4_000_000

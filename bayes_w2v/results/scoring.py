@@ -1,10 +1,8 @@
 """The one held-out score."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,9 +14,7 @@ from bayes_w2v.data.kinds import Data, corpus_of
 from bayes_w2v.kernels.logits import Logits, Tables, softmax_
 from bayes_w2v.models.model import log_shares
 from bayes_w2v.results import items
-
-if TYPE_CHECKING:
-    from bayes_w2v.results.fit import Fit
+lazy from bayes_w2v.results.fit import Fit
 
 _MOST_PARTS = 50
 _NO_PAIRS = "The data holds no pair of words that the fit knows"

@@ -1,18 +1,13 @@
 """How well the vectors themselves are known."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from bayes_w2v.display import Table
 from bayes_w2v.results import queries
-
-if TYPE_CHECKING:
-    from bayes_w2v.results.fit import Fit
+lazy from bayes_w2v.results.fit import Fit
 
 _MOST_EXACT_WORDS = 400
 _BINS = 25

@@ -1,9 +1,7 @@
 """The methods of ``Fit`` that ask about word vectors."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,9 +17,7 @@ from bayes_w2v.results import (
 from bayes_w2v.results.estimate import Bounds, Estimate, as_estimate
 from bayes_w2v.results.neighbors import Target
 from bayes_w2v.results.uncertainty import WordPosterior, uncertainty_table, word_posterior
-
-if TYPE_CHECKING:
-    from bayes_w2v.results.fit import Fit, Path, Words
+lazy from bayes_w2v.results.fit import Fit, Path, Words
 
 
 def similarity(fit: Fit, first: Words, second: Words, level: float = 0.9) -> Estimate:
