@@ -24,7 +24,7 @@ NUMBERS = st.floats(-1e6, 1e6, width=32)
 @given(
     WORDS,
     arrays(np.float32, (5, 3), elements=NUMBERS),
-    st.sampled_from(["a.txt", "a.bin", "a.bin.gz"]),
+    st.sampled_from(["a.txt", "a.bin", "a.bin.gz", "a.txt.zst"]),
 )
 def test_words_and_numbers_survive_a_round_trip(tmp_path_factory, words, vectors, name):
     path = tmp_path_factory.mktemp("vectors") / name

@@ -1,12 +1,10 @@
 """The same text, however it was saved, gives the same corpus."""
 
-import bz2
 import csv
-import gzip
 import json
-import lzma
 import textwrap
 import unicodedata
+from compression import bz2, gzip, lzma, zstd
 
 import numpy as np
 import pandas as pd
@@ -113,8 +111,8 @@ def test_missing_texts_are_counted(tmp_path):
 
 
 def test_folders_globs_and_lists_skip_stray_files(tmp_path):
-    for number, (text, module) in enumerate(zip(TEXTS, [gzip, bz2, lzma, gzip], strict=True)):
-        name = f"{number}.txt.{['gz', 'bz2', 'xz', 'gz'][number]}"
+    for number, (text, module) in enumerate(zip(TEXTS, [gzip, bz2, lzma, zstd], strict=True)):
+        name = f"{number}.txt.{['gz', 'bz2', 'xz', 'zst'][number]}"
         (tmp_path / name).write_bytes(module.compress(unicodedata.normalize("NFD", text).encode()))
     files = sorted(tmp_path.iterdir())
     for name in ".DS_Store", "Thumbs.db", "cover.JPG", "0.txt~", "__MACOSX/0.txt", ".git/HEAD":
@@ -183,3 +181,14 @@ def test_counts_beyond_float32_and_int32_are_exact():
     size = 70_001
     corpus = bw.Corpus(["a " * size], window=bw.Window(20_000, weighted=False), subsample=None)
     assert corpus.counts().matrix[0, 0] == 2 * sum(size - gap for gap in range(1, 20_001)) > 2**31
+
+
+def test_a_zstd_dump_with_a_wide_window_is_read_and_a_damaged_one_is_named(tmp_path):
+    path = tmp_path / "posts.jsonl.zst"
+    with zstd.open(path, "wt", options={zstd.CompressionParameter.window_log: 28}) as file:
+        file.write('{"body": "cat dog"}\n' * 5)
+    assert bw.Corpus(path, text="body").words == ["cat", "dog"]
+    for damaged in path.read_bytes()[:-4], b"no zstd at all":
+        path.write_bytes(damaged)
+        with pytest.raises(ValueError, match=r"posts\.jsonl\.zst is damaged"):
+            bw.Corpus(path, text="body")

@@ -1,13 +1,10 @@
 """Finding files, and reading their lines."""
 
-import bz2
 import glob
-import gzip
-import lzma
 import math
 import os
-import zlib
 from collections.abc import Callable, Iterator
+from compression import bz2, gzip, lzma, zlib, zstd
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -16,8 +13,21 @@ import charset_normalizer
 
 from bayes_w2v.notices import warn
 
+
+def _open_zstd(path: Path, mode: str, **options: Any) -> IO[Any]:
+    """Large dumps, such as Reddit's, have a wider window than zstd reads unless it is told to."""
+    window = zstd.DecompressionParameter.window_log_max
+    widest: dict[int, int] | None = {window: window.bounds()[1]} if "r" in mode else None
+    return zstd.open(path, mode, options=widest, **options)  # type: ignore[call-overload]
+
+
 TABLE_SUFFIXES = {".csv", ".tsv", ".jsonl", ".ndjson", ".parquet"}
-_OPENERS: dict[str, Callable[..., IO[Any]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_OPENERS: dict[str, Callable[..., IO[Any]]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": _open_zstd,
+}
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _MOST_CHAOS = 0.2
 # These may hold text that the user wants, which a plain read would garble.
@@ -109,7 +119,7 @@ def opened(path: Path, mode: str, **options: Any) -> Iterator[IO[Any]]:
     try:
         with _OPENERS.get(path.suffix.lower(), open)(path, mode, **options) as file:
             yield file
-    except (EOFError, lzma.LZMAError, zlib.error, gzip.BadGzipFile) as error:
+    except (EOFError, lzma.LZMAError, zlib.error, gzip.BadGzipFile, zstd.ZstdError) as error:
         raise ValueError(f"{path} is damaged or cut off: {error}") from None
 
 
