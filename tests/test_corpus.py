@@ -65,7 +65,7 @@ def test_counts_are_right_across_threads_and_batches():
     corpus = bw.Corpus(lines, min_count=1, window=bw.Window(1, side="right"), subsample=None)
     rows = tokens.reshape(-1, 300)
     pairs = rows[:, :-1].ravel(), rows[:, 1:].ravel()
-    expected = sparse.csr_matrix((np.ones(len(pairs[0])), pairs))
+    expected = sparse.csr_array((np.ones(len(pairs[0])), pairs))
     order = np.array(corpus.words, int)
     assert (corpus.counts().matrix != expected[order][:, order]).nnz == 0
 
@@ -199,3 +199,15 @@ def test_another_encoding_has_to_be_named(tmp_path):
     with pytest.raises(ValueError, match=r"russian.txt, line 1.*encoding="):
         bw.Corpus(russian)
     assert "привет" in bw.Corpus(russian, encoding="cp1251").words
+
+
+def test_counts_are_a_sparse_array_with_narrow_indices(corpus):
+    wide = sparse.coo_array((np.ones(2), np.array([[0, 1], [1, 0]], np.int64))).tocsr()
+    for counts in (
+        corpus.counts(),
+        bw.PairCounts(wide, ["a", "b"]),
+        bw.PairCounts(sparse.csr_matrix(wide), ["a", "b"]),
+    ):
+        assert isinstance(counts.matrix, sparse.csr_array)
+        assert counts.matrix.indices.dtype == np.int32
+    assert wide.indices.dtype == np.int64

@@ -21,7 +21,7 @@ def count_contexts(
     words: list[str],
     contexts: list[str],
     only: np.ndarray | None = None,
-) -> sparse.csr_matrix:
+) -> sparse.csr_array:
     """Weighted pair counts, (words, contexts). ``lookup`` maps token ids to words, or to -1.
 
     ``only`` is a mask of the rows to fill.
@@ -44,17 +44,18 @@ def count_contexts(
         columns = np.array([places.get(f"{words[k]}/{label}", -1) for k in used], np.int32)[back]
         known = columns >= 0
         weights = weight * keep[rows[known]] * keep[others[known]]
-        parts.append(sparse.csr_matrix((weights, (rows[known], columns[known])), shape).tocoo())
+        parts.append(sparse.csr_array((weights, (rows[known], columns[known])), shape).tocoo())
     data, rows, columns = (
         np.concatenate([np.zeros(0, np.int32), *(getattr(part, name) for part in parts)])
         for name in ("data", "row", "col")
     )
-    return sparse.csr_matrix((data, (rows, columns)), shape, np.float64)
+    return sparse.csr_array((data, (rows, columns)), shape, np.float64)
 
 
-def only_rows(matrix: sparse.csr_matrix, rows: np.ndarray) -> sparse.csr_matrix:
-    kept, indptr = matrix[rows], np.append(0, np.cumsum(np.diff(matrix.indptr) * rows))
-    return sparse.csr_matrix((kept.data, kept.indices, indptr), matrix.shape)
+def only_rows(matrix: sparse.csr_array, rows: np.ndarray) -> sparse.csr_array:
+    kept, sizes = matrix[rows], np.diff(matrix.indptr) * rows
+    indptr = np.cumulative_sum(sizes, dtype=sizes.dtype, include_initial=True)
+    return sparse.csr_array((kept.data, kept.indices, indptr), matrix.shape)
 
 
 def frequent_contexts(
@@ -104,11 +105,11 @@ def _links(text: Text, lookup: np.ndarray, rule: Window | Dependencies) -> _Link
 
 def _count_sets(
     text: Text, lookup: np.ndarray, rule: WholeSet, keep: np.ndarray
-) -> sparse.csr_matrix:
+) -> sparse.csr_array:
     positions, owners = text.positions()
     ids = lookup[text.tokens[positions]]
     shape = len(text.starts), len(keep)
-    sets = sparse.csr_matrix((np.ones((ids >= 0).sum()), (owners[ids >= 0], ids[ids >= 0])), shape)
+    sets = sparse.csr_array((np.ones((ids >= 0).sum()), (owners[ids >= 0], ids[ids >= 0])), shape)
     sizes = np.diff(sets.indptr).astype(np.float64)
     if min(sizes @ sizes, len(keep) ** 2) > _MOST_SET_PAIRS:
         raise ValueError(
@@ -117,7 +118,7 @@ def _count_sets(
         )
     sets.data = keep[sets.indices]
     shares = 1 / np.maximum(sizes - 1, 1) if rule.weighted else np.ones(len(sizes))
-    pairs = (sets.T @ sparse.diags(shares) @ sets).tocsr()
-    pairs = pairs - sparse.diags(pairs.diagonal())
+    pairs = (sets.T @ sparse.diags_array(shares) @ sets).tocsr()
+    pairs = pairs - sparse.diags_array(pairs.diagonal())
     pairs.eliminate_zeros()
     return pairs.tocsr()

@@ -33,7 +33,7 @@ def read(path: str | PathLike[str]) -> tuple[Any, list[str], list[str]]:
     document, arrays = containers.read(path, "counts", FORMAT)
     words, contexts = document["words"], document["contexts"]
     matrices = [
-        sparse.csr_matrix(
+        sparse.csr_array(
             tuple(arrays[f"{k}.{part}"] for part in _PARTS), (len(words), len(contexts))
         )
         for k in range(document["matrices"])

@@ -17,7 +17,7 @@ _PREFETCH_DISTANCE = 8
 
 def count_pairs(
     text: Text, lookup: np.ndarray, keep: np.ndarray, window: Window, only: np.ndarray | None = None
-) -> sparse.csr_matrix:
+) -> sparse.csr_array:
     """Weighted pair counts, (words, words). ``lookup`` maps token ids to words, or to -1.
 
     A pair weighs ``keep[w] * keep[c] * reach``. The reach falls with the gap, which sums ``keep``
@@ -56,8 +56,9 @@ def count_pairs(
             whole.resize(size + len(part), refcheck=False)
             whole[size:] = part
         size += len(columns)
-    indptr = np.append(0, np.cumsum(row_sizes))
-    matrix = sparse.csr_matrix((data, indices, indptr), shape=(n_words, n_words))
+    # With 64-bit row pointers, SciPy would copy the indices to 64 bits too.
+    indptr = np.append(0, np.cumsum(row_sizes)).astype(sparse.get_index_dtype(maxval=size))
+    matrix = sparse.csr_array((data, indices, indptr), shape=(n_words, n_words))
     matrix.has_canonical_format = True
     return matrix
 

@@ -19,7 +19,7 @@ lazy from bayes_w2v.data.corpus import Corpus
 class PairCounts:
     """How often each word (a row) met each context (a column).
 
-    ``matrix`` is anything SciPy can make a CSR matrix of. Counts may be fractional weights.
+    ``matrix`` is anything SciPy can make a ``csr_array`` of. Counts may be fractional weights.
     ``contexts`` defaults to ``words``. Counts made by ``Corpus.counts`` remember their documents
     in ``corpus``, and those made by ``count`` or loaded from a file keep ``folds`` of them. A fit
     on a bare matrix has to assume that the pairs are independent.
@@ -33,7 +33,7 @@ class PairCounts:
     ) -> None:
         self.words = distinct_names(words, "words")
         self.contexts = self.words if contexts is None else distinct_names(contexts, "contexts")
-        self.matrix = sparse.csr_matrix(matrix, dtype=np.float64)
+        self.matrix = sparse.csr_array(matrix, dtype=np.float64)
         self.corpus: Corpus | None = None
         self.folds: Folds | None = None
         if self.matrix.shape != self.shape:
@@ -41,6 +41,11 @@ class PairCounts:
                 f"The matrix has shape {self.matrix.shape}, but there are {len(self.words)} words "
                 f"and {len(self.contexts)} contexts"
             )
+        # SciPy keeps 64-bit indices as it gets them, at twice the memory and another compilation.
+        narrowest = sparse.get_index_dtype(maxval=max(self.matrix.nnz, *self.shape))
+        self.matrix.indices, self.matrix.indptr = sparse.safely_cast_index_arrays(
+            self.matrix, narrowest
+        )
         data = self.matrix.data
         if not (data.min(initial=0) >= 0 and data.max(initial=0) < np.inf):
             raise ValueError("Counts must be finite and not negative")

@@ -16,7 +16,7 @@ FOLDS = 8
 class Folds:
     """A matrix and a row of word ``counts`` for each fold. No ``unit`` of text is in two."""
 
-    matrices: list[sparse.csr_matrix]
+    matrices: list[sparse.csr_array]
     counts: np.ndarray
     weighting: Weighting
     settings: dict[str, Any]
@@ -34,7 +34,7 @@ class Folds:
     def word_counts(self) -> np.ndarray:
         return self.counts.sum(axis=0)
 
-    def total(self) -> sparse.csr_matrix:
+    def total(self) -> sparse.csr_array:
         return sum(self.matrices[1:], self.matrices[0])
 
     def split(self, share: float, rng: np.random.Generator) -> tuple[Folds, Folds]:

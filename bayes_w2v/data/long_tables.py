@@ -9,7 +9,7 @@ from scipy import sparse
 from bayes_w2v.data.sources import table_column
 
 
-def table_matrix(table: Any, **columns: Any) -> tuple[sparse.coo_matrix, Any, Any]:
+def table_matrix(table: Any, **columns: Any) -> tuple[sparse.coo_array, Any, Any]:
     """The cells, repeats included, with the labels of rows and columns in order of appearance.
 
     ``columns`` maps three options to column names: the rows', the columns', and the values', which
@@ -24,7 +24,7 @@ def table_matrix(table: Any, **columns: Any) -> tuple[sparse.coo_matrix, Any, An
     if name is not None:
         values = pd.to_numeric(_filled(table, option, name)).to_numpy(np.float64)
     shape = len(row_labels), len(column_labels)
-    return sparse.coo_matrix((values, (rows, places)), shape), row_labels, column_labels
+    return sparse.coo_array((values, (rows, places)), shape), row_labels, column_labels
 
 
 def _filled(table: pd.DataFrame, option: str, name: Any) -> pd.Series:

@@ -65,7 +65,7 @@ class Observations:
             raise TypeError(
                 "data must be a DataFrame, a sparse matrix or an array of two dimensions"
             )
-        self.matrix = sparse.csr_matrix(matrix, dtype=np.float64, copy=True)
+        self.matrix = sparse.csr_array(matrix, dtype=np.float64, copy=True)
         self.matrix.sum_duplicates()
         self.matrix.eliminate_zeros()
         self.occasions = pd.Index(occasions)
@@ -132,17 +132,17 @@ class Observations:
         )
 
 
-def _graph(neighbors: Any, items: list[str]) -> sparse.coo_matrix:
+def _graph(neighbors: Any, items: list[str]) -> sparse.coo_array:
     """Without loops, and scaled to a mean weight of 1."""
     if isinstance(neighbors, pd.DataFrame):
         neighbors = neighbors.rename(index=str, columns=str).loc[items, items]
-    graph = sparse.coo_matrix(neighbors, dtype=np.float64)
+    graph = sparse.coo_array(neighbors, dtype=np.float64)
     if graph.shape != (len(items), len(items)):
         raise ValueError(f"neighbors must be {len(items)} by {len(items)} items, not {graph.shape}")
     edges = (graph.row != graph.col) & (graph.data != 0)
     weights = graph.data[edges]
     if not (len(weights) and weights.min() > 0 and np.isfinite(weights).all()):
         raise ValueError("neighbors must link some items, by finite weights that are not negative")
-    return sparse.coo_matrix(
+    return sparse.coo_array(
         (weights / weights.mean(), (graph.row[edges], graph.col[edges])), graph.shape
     )

@@ -243,7 +243,7 @@ def _tally(reader: _Reader, shard: _Shard) -> _Tally:
 
 
 def _count_shard(reader: _Reader, words: list[str], weighting: Weighting, shard: _Shard) -> Folds:
-    matrices = [sparse.csr_matrix((len(words), len(words))) for _ in range(FOLDS)]
+    matrices = [sparse.csr_array((len(words), len(words))) for _ in range(FOLDS)]
     counts = np.zeros((FOLDS, len(words)), np.int64)
     for text in reader.texts(shard):
         lookup = text.lookup(words)

@@ -94,7 +94,7 @@ def replicate(fits: tuple[Fit, Fit], size: int, rng: np.random.Generator) -> pd.
         side = int(statistic != "cosine")
         query = queries.log_probability if side else queries.similarity
         columns: dict[str, object] = {"statistic": statistic, "first": first, "second": second}
-        centers, variance, log_lift = [], 0.0, np.zeros(len(first))
+        centers, variance, log_lift = [], np.zeros(len(first)), np.zeros(len(first))
         for name, fit in zip("ab", fits, strict=True):
             draws = query(fit, first, second)
             assert draws.deviations is not None

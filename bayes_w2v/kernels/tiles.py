@@ -34,7 +34,7 @@ class Tiles:
     """
 
     def __init__(
-        self, counts: sparse.csr_matrix, beside: Tiles | None = None, engine: Engine = LOCAL
+        self, counts: sparse.csr_array, beside: Tiles | None = None, engine: Engine = LOCAL
     ) -> None:
         self.engine, self.version = engine, 0
         self._scratch: list[np.ndarray] = [] if beside is None else beside._scratch

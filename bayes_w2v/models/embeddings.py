@@ -172,7 +172,7 @@ class EFE(_Conditionals):
         size = len(data.words)
         centers, scales = np.zeros(size), np.ones(size)
         if gaussian:
-            centers = np.asarray(matrix.mean(axis=0)).ravel() * self.bias
+            centers = matrix.mean(axis=0) * self.bias
             blocks = (matrix[at : at + 1024].toarray() for at in range(0, data.n_occasions, 1024))
             squares = sum(np.square(block - centers).sum(axis=0) for block in blocks)
             scales = np.sqrt(np.where(squares > 0, squares / data.n_occasions, 1))

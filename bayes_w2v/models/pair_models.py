@@ -93,7 +93,7 @@ class PairModel(Model):
             if self.family_name != "softmax" and self.bias:
                 a = as_tensor(np.log(pairs * shares)) - log_normalizers(logits).float()
                 logits = replace(logits, raw=tables._replace(row_offset=a))
-            margins = PairCounts(sparse.diags(totals.astype(float)), words)
+            margins = PairCounts(sparse.diags_array(totals.astype(float)), words)
             matrix = draw_pairs(logits, self.family(margins), totals)
         u_values, v_values, a_values, b_values = (table.numpy() for table in logits.raw)
         counts = PairCounts(matrix, words)

@@ -103,7 +103,7 @@ def exact_log_prob(logits: Logits, family: Family, counts: Tensor | PairCounts) 
 
 
 @torch.no_grad()
-def draw_pairs(logits: Logits, family: Family, word_totals: np.ndarray) -> sparse.csr_matrix:
+def draw_pairs(logits: Logits, family: Family, word_totals: np.ndarray) -> sparse.csr_array:
     """Sparse counts. Families of pairs keep each word's total or, in Boltzmann's, their sum."""
     rng = np.random.default_rng(int(torch.randint(2**62, ())))
     totals = np.rint(word_totals).astype(np.int64)
@@ -116,7 +116,7 @@ def draw_pairs(logits: Logits, family: Family, word_totals: np.ndarray) -> spars
             rates = (block + logits.raw.row_offset[rows, None]).double().exp().numpy()
             spreads = family.cell_spreads(rows[:, None], np.arange(block.shape[1]))
             drawn = draw_cells(family.name, rates, spreads is None or spreads.numpy(), rng)
-            parts.append(sparse.csr_matrix(drawn))
+            parts.append(sparse.csr_array(drawn))
         else:
             softmax_(block)
             parts.append(_draw_rows(block.double().numpy(), totals[rows], rng))
@@ -135,4 +135,4 @@ def _draw_rows(chances: np.ndarray, totals: np.ndarray, rng: np.random.Generator
             parts.append(np.unique(drawn, return_counts=True))
     indices, data = map(np.concatenate, zip(*parts, strict=True))
     indptr = np.cumsum([0, *(len(columns) for columns, _ in parts)])
-    return sparse.csr_matrix((data, indices, indptr), chances.shape)
+    return sparse.csr_array((data, indices, indptr), chances.shape)

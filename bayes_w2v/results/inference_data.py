@@ -135,7 +135,7 @@ def _counts(
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """The pairs' counts in ``data``, and draws of them given how many pairs each word has there."""
     counts = scoring.test_counts(fit, data)
-    observed = np.asarray(counts[words, contexts]).ravel()
+    observed = counts[words, contexts]
     if fit.distribution is None:
         return observed, None
     totals = np.rint(counts @ np.ones(counts.shape[1])).astype(np.int64)[words]

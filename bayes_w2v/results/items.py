@@ -33,9 +33,7 @@ def observed(fit: Fit, data: Any) -> Observations:
     if not len(known) or (fit.conditional.gaussian and len(known) < len(fit)):
         raise ValueError(f"The data has {len(known):,} of the fit's {len(fit):,} items")
     aligned = data.select(np.arange(data.n_occasions))
-    moves = sparse.csr_matrix(
-        (np.ones(len(known)), (known, places[known])), (len(places), len(fit))
-    )
+    moves = sparse.csr_array((np.ones(len(known)), (known, places[known])), (len(places), len(fit)))
     aligned.matrix, aligned.words = data.matrix @ moves, fit.words
     return aligned
 

@@ -32,7 +32,7 @@ def with_word(
     corpus = _examples(
         fit, word, [sentences] if isinstance(sentences, str) else sentences, tokenizer
     )
-    counts = corpus.counts().matrix[-1, : len(fit.contexts)].toarray()[0]
+    counts = corpus.counts().matrix[-1, : len(fit.contexts)].toarray()
     if not counts.any():
         raise ValueError(f"The sentences hold no word that the fit knows near {word!r}")
 

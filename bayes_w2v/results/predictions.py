@@ -33,7 +33,7 @@ def likely_contexts(fit: Fit, word: np.ndarray, topn: int, by: str, level: float
 
 
 def unseen_pairs(
-    fit: Fit, counts: sparse.csr_matrix, words: np.ndarray, topn: int, level: float
+    fit: Fit, counts: sparse.csr_array, words: np.ndarray, topn: int, level: float
 ) -> Table:
     """The empty cells with the highest expected counts."""
     check_integer("topn", topn)
@@ -62,7 +62,7 @@ def unseen_pairs(
     return Table(names | {name: totals[rows] * column for name, column in estimates.items()})
 
 
-def spectrum(fit: Fit, counts: sparse.csr_matrix, bins: int, level: float) -> Table:
+def spectrum(fit: Fit, counts: sparse.csr_array, bins: int, level: float) -> Table:
     """Densities of the fitted energies, from a sample of words that stands for all."""
     tails = 0.5 + check_share("level", level) * np.array([-0.5, 0.5])
     totals = counts @ np.ones(counts.shape[1])

@@ -20,7 +20,7 @@ _MOST_PARTS = 50
 _NO_PAIRS = "The data holds no pair of words that the fit knows"
 
 
-def test_counts(fit: Fit, test: Data) -> sparse.csr_matrix:
+def test_counts(fit: Fit, test: Data) -> sparse.csr_array:
     """``test`` in the fit's rows and columns, and under its weights where the text is known."""
     matrix = _matrix(fit, test)
     if not matrix.data.any():
@@ -28,7 +28,7 @@ def test_counts(fit: Fit, test: Data) -> sparse.csr_matrix:
     return matrix
 
 
-def _test_parts(fit: Fit, test: Data, most: int) -> sparse.csr_matrix:
+def _test_parts(fit: Fit, test: Data, most: int) -> sparse.csr_array:
     """The counts of independent parts of ``test``, side by side: (words, parts * contexts).
 
     A part is a cluster or a document, or a few of them if there are many. A bare matrix is one.
@@ -67,7 +67,7 @@ def _by_slice(fits: list[Any], test: Data) -> Iterator[tuple[list[Fit], Data, in
         yield there, corpus.with_text(corpus.text.select(members.ravel() == kind)), len(kinds)
 
 
-def log_probabilities(fit: Fit, counts: sparse.csr_matrix) -> np.ndarray:
+def log_probabilities(fit: Fit, counts: sparse.csr_array) -> np.ndarray:
     """log P(c | w) for each stored cell of one matrix of counts, or of several side by side."""
     logits, found = fit.parameters.logits, []
     if fit.device is not None:
@@ -81,7 +81,7 @@ def log_probabilities(fit: Fit, counts: sparse.csr_matrix) -> np.ndarray:
     return np.concatenate(found)
 
 
-def frequency_log_probabilities(fit: Fit, counts: sparse.csr_matrix) -> np.ndarray:
+def frequency_log_probabilities(fit: Fit, counts: sparse.csr_array) -> np.ndarray:
     """The same, for predicting each context by its training frequency alone."""
     shares = log_shares(fit.parameters.contexts.totals).to(torch.float64).numpy()
     return shares[counts.indices % len(shares)]
@@ -143,7 +143,7 @@ def _reweighted(fit: Fit, corpus: Corpus) -> Corpus:
     return corpus if alike else corpus.with_words(*wanted)
 
 
-def _matrix(fit: Fit, test: Data) -> sparse.csr_matrix:
+def _matrix(fit: Fit, test: Data) -> sparse.csr_array:
     if not isinstance(test, Corpus | PairCounts):
         raise TypeError(f"Expected a Corpus or PairCounts, not {type(test).__name__}")
     corpus = corpus_of(test)
@@ -163,4 +163,4 @@ def _matrix(fit: Fit, test: Data) -> sparse.csr_matrix:
     )
     known = (rows >= 0) & (columns >= 0)
     shape = len(fit.words), len(fit.contexts)
-    return sparse.csr_matrix((cells.data[known], (rows[known], columns[known])), shape)
+    return sparse.csr_array((cells.data[known], (rows[known], columns[known])), shape)
