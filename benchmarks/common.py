@@ -2,14 +2,22 @@
 
 import argparse
 import itertools
+import json
 import lzma
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-OUT = Path(__file__).parent / "out"
+import bayes_w2v as bw
+lazy from bayes_w2v.results import evaluation
+
+HERE = Path(__file__).resolve().parent
+OUT = HERE / "out"
+GENSIM_PYTHON = HERE.parent / ".venv-gensim" / "bin" / "python"
 PAIR_SETS = ("wordsim353", "simlex999", "men3000", "rare_words")
 
 
@@ -44,8 +52,6 @@ def wikipedia(data, tokens=None):
 
 def addresses():
     """The path of the State of the Union addresses, tokenized, one a line."""
-    import bayes_w2v as bw
-
     path = OUT / "addresses.txt"
     if not path.exists():
         texts = bw.datasets.state_of_the_union()["text"]
@@ -53,10 +59,21 @@ def addresses():
     return path
 
 
+def trained(trainer, text, **options):
+    """The words, vectors, seconds and peak memory of one of ``trainers.py``, in a new process."""
+    python, output = GENSIM_PYTHON if trainer == "gensim" else sys.executable, OUT / "vectors.npz"
+    if not Path(python).exists():
+        sys.exit("gensim runs in an interpreter of its own. Run `make peers` to set it up.")
+    # Linux hands a parent's peak memory down to its child, so a small process stands between.
+    relay = "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:]))"
+    command = [python, HERE / "trainers.py", trainer, text, output, json.dumps(options)]
+    subprocess.run([sys.executable, "-c", relay, *command], check=True)
+    with np.load(output) as found:
+        return dict(found)
+
+
 def five_scores(data, words, vectors):
     """The scores and their mean, ``quality``. ``words`` run from most to least frequent."""
-    from bayes_w2v.results import evaluation
-
     units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
     scores = {
         name: evaluation.word_pairs(words, units, data / "eval" / f"{name}.tsv")["score"]

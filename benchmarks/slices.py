@@ -2,10 +2,11 @@
 
 import resource
 import time
+from itertools import batched, compress
 
 import numpy as np
 import pandas as pd
-from common import OUT, arguments, report, wikipedia
+from common import OUT, arguments, report, trained, wikipedia
 from scipy.linalg import orthogonal_procrustes
 
 import bayes_w2v as bw
@@ -45,26 +46,22 @@ def swapped(tokens, pairs, size, share=1.0, rng=None):
     )
 
 
-def procrustes_distances(texts, later):
-    from gensim.models import Word2Vec
+def gensim_unit_vectors(texts):
+    path = OUT / "period.txt"
+    # gensim cuts off long sentences, so each text goes over in short ones.
+    lines = (
+        " ".join(words) + "\n" for text in texts for words in batched(text, 1000, strict=False)
+    )
+    path.write_text("".join(lines), "utf-8")
+    found = trained("gensim", path)
+    vectors = found["vectors"]
+    return pd.DataFrame(vectors / np.linalg.norm(vectors, axis=1, keepdims=True), found["words"])
 
-    early, late = (
-        Word2Vec(
-            [
-                t[k : k + 1000]
-                for t, side in zip(texts, later, strict=True)
-                if side == wanted
-                for k in range(0, len(t), 1000)
-            ],
-            sg=1,
-            workers=2,
-        ).wv
-        for wanted in (False, True)
-    )
-    words = [word for word in early.index_to_key if word in late]
-    a, b = (
-        np.array([vectors.get_vector(w, norm=True) for w in words]) for vectors in (early, late)
-    )
+
+def procrustes_distances(texts, later):
+    early, late = (gensim_unit_vectors(compress(texts, side)) for side in (~later, later))
+    words = early.index.intersection(late.index)
+    a, b = early.loc[words].to_numpy(), late.loc[words].to_numpy()
     return pd.Series(1 - (a @ orthogonal_procrustes(a, b)[0] * b).sum(axis=1), words)
 
 

@@ -1,6 +1,5 @@
 """Time, memory and quality beside gensim, fastText and plain Pyro. Run nothing else meanwhile."""
 
-import json
 import os
 import subprocess
 import sys
@@ -9,7 +8,14 @@ import time
 from pathlib import Path
 
 import numpy as np
-from common import OUT, addresses, arguments, five_scores, report, wikipedia
+from common import OUT, addresses, arguments, five_scores, report, trained, wikipedia
+lazy import matplotlib.pyplot as plt
+lazy import pyro
+lazy import torch
+lazy from matplotlib.figure import Figure
+
+import bayes_w2v as bw
+from bayes_w2v.results.drawing import COLORS, axes, label_points
 
 ROUNDS = 5
 MAP = {"method": "map"}
@@ -19,16 +25,10 @@ TUNED_GENSIM = {"epochs": 15, "negative": 15, "window": 8, "sample": 1e-4}
 
 
 def train(args, label, trainer, text, scored=True, **options):
-    output = OUT / "vectors.npz"
-    script = Path(__file__).with_name("trainers.py")
-    # Linux hands a parent's peak memory down to its child, so a small process stands between.
-    relay = "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:]))"
-    command = [sys.executable, script, trainer, text, output, json.dumps(options)]
-    subprocess.run([sys.executable, "-c", relay, *command], check=True)
-    with np.load(output) as found:
-        row = {"run": label, "seconds": float(found["seconds"]), "GB": found["peak"] / 1e9}
-        if scored and "vectors" in found:
-            row |= five_scores(args.data, found["words"].tolist(), found["vectors"])
+    found = trained(trainer, text, **options)
+    row = {"run": label, "seconds": float(found["seconds"]), "GB": found["peak"] / 1e9}
+    if scored and "vectors" in found:
+        row |= five_scores(args.data, found["words"].tolist(), found["vectors"])
     print(f"{label}: {row['seconds']:.1f} s", flush=True)
     return row
 
@@ -57,10 +57,6 @@ def headline(args):
 
 
 def draw(table):
-    from matplotlib.figure import Figure
-
-    from bayes_w2v.results.drawing import COLORS, axes, label_points
-
     figure = Figure(figsize=(6.5, 4), layout="constrained")
     ax = axes(figure.subplots())
     for run, seconds, quality in table[["run", "seconds", "quality"]].itertuples(index=False):
@@ -100,8 +96,6 @@ def generated(data, times):
 
     Plain copies would add no new pairs, and new pairs are what costs time and memory.
     """
-    import bayes_w2v as bw
-
     path = OUT / f"generated{times}.txt"
     if not path.exists():
         text = bw.Corpus(wikipedia(data)).text
@@ -149,11 +143,6 @@ def first_use(args):
 
 
 def convergence(args):
-    import pyro
-    import torch
-
-    import bayes_w2v as bw
-
     rows = []
     for name, text in {"addresses": addresses(), "wikipedia": wikipedia(args.data)}.items():
         training, test = bw.Corpus(text).split(seed=args.seed)
@@ -193,10 +182,7 @@ def calls(args):
 
 
 def time_calls(args, text):
-    import matplotlib.pyplot as plt
-
-    import bayes_w2v as bw
-
+    plt.close("all")  # which also imports Matplotlib before any call is timed
     seconds = {}
 
     def timed(name, function, *arguments, **options):
@@ -207,6 +193,7 @@ def time_calls(args, text):
 
     corpus = timed("Corpus", bw.Corpus, text)
     training, test = timed("split", corpus.split)
+    timed("Corpus, with phrases", bw.Corpus, text, phrases=True)
     timed("counts", training.counts)
     point = timed("fit, MAP", bw.fit, bw.SkipGram(), training, "map", progress=False)
     post = timed("fit, VI", bw.fit, bw.SkipGram(), training, progress=False)

@@ -7,6 +7,12 @@ import timeit
 
 import numpy as np
 from common import addresses, arguments, report, wikipedia
+lazy import torch
+
+import bayes_w2v as bw
+lazy from bayes_w2v.kernels.logits import Tables
+lazy from bayes_w2v.kernels.sampled import SampledCells
+lazy from bayes_w2v.kernels.tiles import Tiles
 
 DIM = 100
 FLOPS_PER_CELL = 6 * DIM  # a dot product and two gradients
@@ -16,11 +22,10 @@ def shares(args):
     """Run this part first, or the imports are already done."""
     text = wikipedia(args.data)
     started = time.perf_counter()
-    from bayes_w2v import Corpus, SkipGram, fit
-
+    fit, model, read = bw.fit, bw.SkipGram(DIM), bw.Corpus
     seconds = {"Imports": time.perf_counter() - started}
     with cProfile.Profile() as profile:
-        fit(SkipGram(DIM), Corpus(text), "map", progress=False)
+        fit(model, read(text), "map", progress=False)
     whole = time.perf_counter() - started
     calls = pstats.Stats(profile).stats
     stages = {
@@ -42,13 +47,6 @@ def shares(args):
 
 def kernel(args):
     """Unthinned sweeps with hardly any drawn cells, and with all, beside a dense product."""
-    import torch
-
-    import bayes_w2v as bw
-    from bayes_w2v.kernels.logits import Tables
-    from bayes_w2v.kernels.sampled import SampledCells
-    from bayes_w2v.kernels.tiles import Tiles
-
     rng = np.random.default_rng(args.seed)
 
     def rate(name, flops, function, *arguments):

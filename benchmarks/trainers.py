@@ -1,6 +1,7 @@
 """One training run, from a text file to vectors, in a process of its own.
 
-Usage: trainers.py NAME TEXT OUTPUT OPTIONS_AS_JSON. The time includes the imports.
+Usage: trainers.py NAME TEXT OUTPUT OPTIONS_AS_JSON. The time includes the imports, so each
+trainer makes its own. gensim's Python 3.13 runs this file too.
 """
 
 import json
