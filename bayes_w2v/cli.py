@@ -75,6 +75,7 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument("--bins", help="of time: a number, or a period such as Y")
     fit.add_argument("--groups", metavar="COLUMN", help="let vectors vary by this")
     fit.add_argument("--keep-case", action="store_true", help="do not lower-case")
+    fit.add_argument("--phrases", action="store_true", help="join pairs such as new_york")
     fit.add_argument("--stop-words", type=Path, metavar="FILE", help="words to drop")
     fit.add_argument("--min-documents", type=int, default=1, help="default: 1")
     fit.add_argument("--checkpoint", type=Path, metavar="FOLDER", help="to resume a killed fit")
@@ -157,6 +158,7 @@ def _fit(args: argparse.Namespace) -> None:
         bins=int(args.bins) if args.bins and args.bins.isdecimal() else args.bins,
         groups=args.groups,
         lowercase=not args.keep_case,
+        phrases=args.phrases,
         stop_words=" ".join(read_lines(args.stop_words)).replace(",", " ").split()
         if args.stop_words
         else (),

@@ -64,6 +64,20 @@ def test_files_of_format_3_still_open():
     np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
 
 
+def test_files_of_format_4_still_open():
+    fit = bw.load(SAVED / "format4_phrases.w2v")
+    expected = json.loads((SAVED / "format4.json").read_text())["phrases"]
+    found = answers(fit, bw.Corpus(["cat dog sea horse rice"] * 5))
+    np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
+    assert fit.phrases == [("sea", "horse")]
+
+
+def test_counts_of_format_2_still_open():
+    counts = bw.PairCounts.load(SAVED / "format2.counts")
+    assert (counts.words, counts.weighting.phrases) == (["new_york", "sleeps"], [("new", "york")])
+    assert counts.matrix.toarray().tolist() == [[0, 30], [30, 0]]
+
+
 def test_counts_of_format_1_still_open():
     counts = bw.PairCounts.load(SAVED / "format1.counts")
     assert counts.matrix.toarray().tolist() == [[0, 30, 0], [30, 0, 30], [0, 30, 0]]

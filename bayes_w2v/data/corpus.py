@@ -20,13 +20,15 @@ from bayes_w2v.data.folds import FOLDS, Folds
 from bayes_w2v.data.names import find_names
 from bayes_w2v.data.parses import ParseReader
 from bayes_w2v.data.passages import find_passages
-from bayes_w2v.data.reading import Reading
+from bayes_w2v.data.phrases import join_phrases
+from bayes_w2v.data.reading import Phrases, Reading
 from bayes_w2v.data.sources import Documents
 from bayes_w2v.data.text import Text
 from bayes_w2v.data.tokens import Tokenizer, check_tokens
 from bayes_w2v.data.vocabulary import Merge
 from bayes_w2v.data.window import (
     Dependencies,
+    Phrase,
     Rule,
     Weighting,
     WholeSet,
@@ -59,12 +61,16 @@ class Corpus:
         tokenizer: A function from a string to its tokens. Token lists are taken as they are.
         lowercase: Whether the default tokenizer puts words in lower case.
         merge: A dict or a function from a word form to its word, such as a stemmer.
+        phrases: Joins adjacent words, as in ``new_york``. ``True`` finds the pairs whose NPMI is
+            at least 0.5, a number sets that threshold, and a list names the phrases itself.
         stop_words: Dropped like rare words, after merging.
         min_documents: Words in fewer documents are dropped.
         encoding: Of the files. UTF-8, UTF-16 and Windows-1252 need not be named.
 
     >>> Corpus(["The cat sat.", "The dog sat."], min_count=2).words
     ['sat', 'the']
+    >>> Corpus(["New York is new."], min_count=1, phrases=["new york"]).words
+    ['is', 'new', 'new_york']
     """
 
     def __init__(
@@ -84,13 +90,14 @@ class Corpus:
         tokenizer: Tokenizer | None = None,
         lowercase: bool = True,
         merge: Merge | None = None,
+        phrases: Phrases = None,
         stop_words: Iterable[str] = (),
         min_documents: int = 1,
         encoding: str | None = None,
     ) -> None:
         reading = Reading(
-            min_count, window, subsample, vocabulary, tokenizer, lowercase, merge, stop_words,
-            min_documents,
+            min_count, window, subsample, vocabulary, tokenizer, lowercase, merge, phrases,
+            stop_words, min_documents,
         )  # fmt: skip
         self.min_count, self._reading = reading.min_count, reading.settings
         if bins is not None and time is None:
@@ -118,16 +125,16 @@ class Corpus:
             self.axes["groups"] = Axis.of_groups(self.labels["groups"])
         unit = self.document if cluster is None else "cluster"
         whole = Text(types, tokens, stops - lengths, stops, units, unit, numbers)
-        self.text = whole.select(lengths > 0)
+        self.text, joined = reading.with_phrases(whole.select(lengths > 0))
         self.n_empty = int((lengths == 0).sum())
 
         type_counts = self.text.type_counts()
-        self.words = reading.words(types, type_counts, lambda: self.text.type_spread()[0])
+        self.words = reading.words(self.text.types, type_counts, self.text.type_documents)
         self.lookup = self.text.lookup(self.words)
         self.word_counts = self._word_counts(type_counts)
         if not self.word_counts.any():
             raise ValueError("No word of vocabulary= occurs in the corpus")
-        self._set_rule(reading.rule, reading.subsample)
+        self._set_rule(reading.rule, reading.subsample, joined)
 
     @classmethod
     def from_conllu(
@@ -161,11 +168,11 @@ class Corpus:
             text = replace(text, units=np.array(reader.documents)[text.numbers], unit="cluster")
         corpus.text, corpus.document = text, "sentence"
         corpus._reading["tokenizer"] = f"CoNLL-U {field}"
-        corpus._set_rule(Dependencies(), corpus.weighting.subsample)
+        corpus._set_rule(Dependencies(), corpus.weighting.subsample, [])
         return corpus
 
-    def _set_rule(self, rule: Rule, subsample: float | None) -> None:
-        self.weighting = Weighting.of(rule, subsample, self.word_counts)
+    def _set_rule(self, rule: Rule, subsample: float | None, phrases: list[Phrase]) -> None:
+        self.weighting = Weighting.of(rule, subsample, self.word_counts, phrases)
         self.contexts = self.words
         if has_labels(rule) and not isinstance(rule, WholeSet):
             self.contexts = frequent_contexts(
@@ -177,13 +184,18 @@ class Corpus:
         if not isinstance(window := self.weighting.window, Window):
             raise ValueError(f"This corpus has no window: its contexts are {window}")
         other = copy.copy(self)
-        other._set_rule(replace(window, size=size), self.weighting.subsample)
+        other._set_rule(replace(window, size=size), self.weighting.subsample, self.phrases)
         return other
 
     @property
     def shape(self) -> tuple[int, int]:
         """The shape of the pair counts."""
         return len(self.words), len(self.contexts)
+
+    @property
+    def phrases(self) -> list[Phrase]:
+        """The words of each phrase that is joined. Found phrases come strongest first."""
+        return list(self.weighting.phrases)
 
     @property
     def n_documents(self) -> int:
@@ -245,7 +257,7 @@ class Corpus:
         parts = self.text.divisible(warn=True).split(test, np.random.default_rng(seed))
         train, held_out = map(self.with_text, parts)
         train.weighting = held_out.weighting = Weighting.of(
-            self.weighting.window, self.weighting.subsample, train.word_counts
+            self.weighting.window, self.weighting.subsample, train.word_counts, self.phrases
         )
         return train, held_out
 
@@ -313,11 +325,12 @@ class Corpus:
         return part
 
     def with_words(self, words: list[str], contexts: list[str], weighting: Weighting) -> Corpus:
-        """The same text under another vocabulary and its weights."""
+        """The same text under another vocabulary, with its phrases and weights."""
         other = copy.copy(self)
-        other.words, other.weighting, other.lookup = words, weighting, self.text.lookup(words)
+        other.text = join_phrases(self.text, weighting.phrases, undoing=self.phrases)
+        other.words, other.weighting, other.lookup = words, weighting, other.text.lookup(words)
         other.contexts = contexts if has_labels(weighting.window) else words
-        other.word_counts = other._word_counts(self.text.type_counts())
+        other.word_counts = other._word_counts(other.text.type_counts())
         return other
 
     def _word_counts(self, type_counts: np.ndarray) -> np.ndarray:
@@ -338,6 +351,8 @@ class Corpus:
             f"{len(axis.labels)} {'times' if name == 'time' else name}"
             for name, axis in self.axes.items()
         ]
+        if self.phrases:
+            parts.append(f"{len(self.phrases):,} phrases")
         if self.n_empty:
             parts.append(f"{self.n_empty:,} empty {self.document}s skipped")
         return f"Corpus({', '.join(parts)})"

@@ -11,7 +11,7 @@ from bayes_w2v import containers
 from bayes_w2v.data.folds import Folds
 from bayes_w2v.data.window import Dependencies, Weighting, WholeSet, Window
 
-FORMAT = 1
+FORMAT = 2
 _RULES = {rule.__name__: rule for rule in (Window, WholeSet, Dependencies)}
 _PARTS = "data", "indices", "indptr"
 
@@ -26,6 +26,7 @@ def write(path: str | PathLike[str], names: tuple[list[str], list[str]], held: A
         arrays |= {"counts": held.counts, "keep": held.weighting.keep}
         document["rule"] = type(rule).__name__, asdict(rule)
         document |= {"subsample": held.weighting.subsample, "settings": held.settings}
+        document["phrases"] = held.weighting.phrases
     containers.write(path, "counts", FORMAT, document, arrays)
 
 
@@ -43,5 +44,6 @@ def read(path: str | PathLike[str]) -> tuple[Any, list[str], list[str]]:
     if "rule" not in document:
         return matrices[0], words, contexts
     kind, options = document["rule"]
-    weighting = Weighting(_RULES[kind](**options), document["subsample"], np.array(arrays["keep"]))
+    keep, phrases = np.array(arrays["keep"]), document.get("phrases", [])  # format 1 had none
+    weighting = Weighting(_RULES[kind](**options), document["subsample"], keep, phrases)
     return Folds(matrices, arrays["counts"], weighting, document["settings"]), words, contexts

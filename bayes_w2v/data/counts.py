@@ -102,8 +102,8 @@ class PairCounts:
             other.weighting,
         ):
             raise ValueError(
-                "Only counts with the same words and weights can be added. Count the new text with "
-                "count(paths, like=counts)."
+                "Only counts with the same words, phrases and weights can be added. Count the new "
+                "text with count(paths, like=counts)."
             )
         first, second = self._folds(), other._folds()
         if first and second:

@@ -1,15 +1,21 @@
 """The options that ``Corpus`` and ``count`` share: from documents to tokens, words and pairs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Set
 from typing import Any
 
 import numpy as np
 
-from bayes_w2v.checks import check_integer, check_positive
+from bayes_w2v.checks import check_integer, check_positive, check_share
 from bayes_w2v.data.names import distinct_names
+from bayes_w2v.data.phrases import find_phrases, join_phrases, word_of
+from bayes_w2v.data.text import Text
 from bayes_w2v.data.tokens import Tokenizer, encode, fold
 from bayes_w2v.data.vocabulary import Merge, frequent_words, merged
-from bayes_w2v.data.window import WholeSet, Window
+from bayes_w2v.data.window import Phrase, WholeSet, Window
+
+type Phrases = bool | float | Iterable[str | Iterable[str]] | None
+
+_PHRASE_THRESHOLD = 0.5  # halfway between words that meet by chance and words that never part
 
 
 class Reading:
@@ -24,6 +30,7 @@ class Reading:
         tokenizer: Tokenizer | None,
         lowercase: bool,
         merge: Merge | None,
+        phrases: Phrases,
         stop_words: Iterable[str],
         min_documents: int,
     ) -> None:
@@ -35,7 +42,16 @@ class Reading:
         self._vocabulary = None if vocabulary is None else distinct_names(vocabulary, "vocabulary")
         self._tokenizer, self._lowercase, self._merge = tokenizer, bool(lowercase), merge
         self._stop_words = list(map(str, stop_words))
+        self._stopped = {*self._stop_words, *(fold(w, lowercase) for w in self._stop_words)}
         self._min_documents = check_integer("min_documents", min_documents)
+        self.phrase_threshold: float | None = None
+        self.phrases: list[Phrase] = []
+        if phrases is True:
+            self.phrase_threshold = _PHRASE_THRESHOLD
+        elif isinstance(phrases, Iterable):
+            self.phrases = self._listed_phrases(phrases)
+        elif phrases is not None and phrases is not False:
+            self.phrase_threshold = check_share("The threshold of phrases=", phrases)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -44,6 +60,7 @@ class Reading:
             "tokenizer": getattr(tokenizer, "__qualname__", "custom") if tokenizer else "default",
             "lowercase": self._lowercase,
             "merged": self._merge is not None,
+            "phrase_threshold": self.phrase_threshold,
             "stop_words": len(self._stop_words),
             "min_documents": self._min_documents,
             "min_count": self.min_count,
@@ -56,13 +73,56 @@ class Reading:
             types, tokens = merged(types, tokens, self._merge)
         return types, tokens, lengths
 
+    def with_phrases(self, text: Text) -> tuple[Text, list[Phrase]]:
+        """The text with its phrases joined, and those phrases."""
+        if self.phrase_threshold is None:
+            return join_phrases(text, self.phrases), self.phrases
+        phrases = find_phrases(text, self.phrase_threshold, self._stopped)
+        # A phrase that misses the vocabulary would take its words out of the text, so it is undone.
+        while True:
+            joined = join_phrases(text, phrases)
+            words = set(self._kept_words(joined.types, joined.type_counts(), joined.type_documents))
+            kept = [phrase for phrase in phrases if word_of(phrase) in words]
+            if kept == phrases:
+                return joined, phrases
+            phrases = kept
+
     def words(
         self, types: list[str], counts: np.ndarray, documents: Callable[[], np.ndarray]
     ) -> list[str]:
         """The vocabulary, from each type's count and, if they are needed, its documents."""
+        words = self._kept_words(types, counts, documents)
+        if words or self._vocabulary is not None:
+            return words
+        if counts.max() < self.min_count:
+            raise ValueError(
+                f"min_count={self.min_count} removes every word: the most frequent, "
+                f"{types[counts.argmax()]!r}, occurs {counts.max()} times. Lower min_count."
+            )
+        raise ValueError(f"min_documents={self._min_documents} and stop_words= leave no word")
+
+    def _kept_words(
+        self, types: list[str], counts: np.ndarray, documents: Callable[[], np.ndarray]
+    ) -> list[str]:
         if self._vocabulary is not None:
             return self._vocabulary
-        stopped = [*self._stop_words, *(fold(word, self._lowercase) for word in self._stop_words)]
         return frequent_words(
-            types, counts, documents, self.min_count, self._min_documents, stopped
+            types, counts, documents, self.min_count, self._min_documents, self._stopped
         )
+
+    def _listed_phrases(self, phrases: Iterable[str | Iterable[str]]) -> list[Phrase]:
+        """Strings are read as the text is. Lists of words are taken as they are."""
+        if isinstance(phrases, str):
+            raise TypeError("phrases must be True, a threshold or a list, not one string")
+        # A set's order, which settles overlaps, would differ from one process to the next.
+        listed = sorted(phrases, key=str) if isinstance(phrases, Set) else list(phrases)
+        strings = [phrase.replace("_", " ") for phrase in listed if isinstance(phrase, str)]
+        types, tokens, lengths = self.tokens(strings)
+        read = ([types[k] for k in ids] for ids in np.split(tokens, np.cumsum(lengths)))
+        found = [tuple(next(read) if isinstance(p, str) else map(str, p)) for p in listed]
+        for given, phrase in zip(listed, found, strict=True):
+            if len(phrase) < 2:
+                raise ValueError(
+                    f"A phrase needs two words or more, and {given!r} has {len(phrase)}"
+                )
+        return list(dict.fromkeys(found))

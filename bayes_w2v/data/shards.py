@@ -24,7 +24,8 @@ from bayes_w2v.data.contexts import count_contexts
 from bayes_w2v.data.counts import PairCounts
 from bayes_w2v.data.files import find_files, is_compressed
 from bayes_w2v.data.folds import FOLDS, Folds
-from bayes_w2v.data.reading import Reading
+from bayes_w2v.data.phrases import join_phrases
+from bayes_w2v.data.reading import Phrases, Reading
 from bayes_w2v.data.sources import Documents
 from bayes_w2v.data.text import Text
 from bayes_w2v.data.tokens import Tokenizer
@@ -74,9 +75,8 @@ class _Reader:
                 if any(name is None for name, size in zip(names, lengths, strict=True) if size):
                     raise ValueError(f"cluster= has a missing label in {shard.files[0]}")
                 folds = np.array([zlib.crc32(str(name).encode()) % FOLDS for name in names])
-            yield Text(types, tokens, stops - lengths, stops, folds, "fold", numbers).select(
-                lengths > 0
-            )
+            text = Text(types, tokens, stops - lengths, stops, folds, "fold", numbers)
+            yield join_phrases(text.select(lengths > 0), self.reading.phrases)
 
 
 @dataclass(frozen=True)
@@ -106,6 +106,7 @@ def count(
     tokenizer: Tokenizer | None = None,
     lowercase: bool = True,
     merge: Merge | None = None,
+    phrases: Phrases = None,
     stop_words: Iterable[str] = (),
     min_documents: int = 1,
     encoding: str = "utf-8-sig",
@@ -117,19 +118,25 @@ def count(
     Args:
         paths: A file, a folder, a glob, or a list of those. Every worker must see them.
         client: A ``dask.distributed.Client``. Without one, shards are counted here in turn.
-        like: Earlier counts, whose words and weights to use, so that the two can be added.
+        like: Earlier counts, whose words, phrases and weights to use, so that the two can be added.
+        phrases: A list, such as the ``phrases`` that a ``Corpus`` found in a part of the text.
 
     >>> _ = (folder / "a.txt").write_text("the cat sat\\n" * 30)
     >>> count(folder / "a.txt", window=1, subsample=None)
     PairCounts(3 words, 3 contexts, 4 cells, 120 pairs)
     """
-    reading = Reading(
-        min_count, window, subsample, vocabulary, tokenizer, lowercase, merge, stop_words,
-        min_documents,
-    )  # fmt: skip
     if like is not None and like.weighting is None:
         raise ValueError("like= needs counts that were made from text")
     weighting = None if like is None else like.weighting
+    reading = Reading(
+        min_count, window, subsample, vocabulary, tokenizer, lowercase, merge,
+        phrases if weighting is None else weighting.phrases, stop_words, min_documents,
+    )  # fmt: skip
+    if reading.phrase_threshold is not None:
+        raise ValueError(
+            "count joins phrases but does not find them. Find them in a part of the text, and "
+            "pass phrases=Corpus(part, phrases=True).phrases."
+        )
     if has_labels(reading.rule if weighting is None else weighting.window):
         raise ValueError(
             "count takes plain windows and whole sets. For other contexts, use Corpus."
@@ -155,7 +162,9 @@ def count(
     word_counts = tally.types["count"].reindex(words, fill_value=0).to_numpy()
     if not word_counts.any():
         raise ValueError("No word of the vocabulary occurs in the corpus")
-    weighting = weighting or Weighting.of(reading.rule, reading.subsample, word_counts)
+    weighting = weighting or Weighting.of(
+        reading.rule, reading.subsample, word_counts, reading.phrases
+    )
     tokens = int(tally.types["count"].sum())
     cells = memory.expected_cells(
         word_counts, weighting.reach(word_counts, tokens / tally.documents - 1)
@@ -237,7 +246,7 @@ def _batch(first: Any, rest: Iterator[Any]) -> Iterator[Any]:
 def _tally(reader: _Reader, shard: _Shard) -> _Tally:
     tally = _Tally(pd.DataFrame({"count": [], "documents": []}, dtype=np.int64), 0)
     for text in reader.texts(shard):
-        columns = {"count": text.type_counts(), "documents": text.type_spread()[0]}
+        columns = {"count": text.type_counts(), "documents": text.type_documents()}
         tally += _Tally(pd.DataFrame(columns, pd.Index(text.types, dtype=object)), len(text.starts))
     return tally
 

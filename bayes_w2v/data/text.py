@@ -66,6 +66,9 @@ class Text:
         _spread_types(self.tokens, self.starts, self.stops, self.numbers, documents, peaks)
         return documents, peaks
 
+    def type_documents(self) -> np.ndarray:
+        return self.type_spread()[0]
+
     def lookup(self, words: list[str]) -> np.ndarray:
         """For each type, its place in ``words``, or -1."""
         places = {word: place for place, word in enumerate(words)}

@@ -1,6 +1,6 @@
 """From a text's distinct tokens to its words."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any
 
 import numpy as np
@@ -29,20 +29,12 @@ def frequent_words(
     documents: Callable[[], np.ndarray],
     min_count: int,
     min_documents: int,
-    stop_words: Iterable[str],
+    stop_words: Container[str],
 ) -> list[str]:
     """The most frequent first, and ties in alphabetical order."""
-    kept = counts >= min_count
-    if not kept.any():
-        raise ValueError(
-            f"min_count={min_count} removes every word: the most frequent, "
-            f"{types[counts.argmax()]!r}, occurs {counts.max()} times. Lower min_count."
-        )
+    kept = counts >= max(min_count, 1)  # a word may have gone wholly into phrases
     if min_documents > 1:
         kept &= documents() >= min_documents
-    stopped = set(stop_words)
-    places = [place for place in np.flatnonzero(kept).tolist() if types[place] not in stopped]
-    if not places:
-        raise ValueError(f"min_documents={min_documents} and stop_words= leave no word")
+    places = [place for place in np.flatnonzero(kept).tolist() if types[place] not in stop_words]
     places.sort(key=types.__getitem__)
     return [types[places[k]] for k in np.argsort(-counts[places], kind="stable").tolist()]

@@ -57,6 +57,7 @@ class Dependencies:
 
 
 type Rule = Window | WholeSet | Dependencies
+type Phrase = tuple[str, ...]
 
 
 def has_labels(rule: Rule) -> bool:
@@ -66,18 +67,27 @@ def has_labels(rule: Rule) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Weighting:
-    """All that decides a pair's weight. ``keep`` is each word's chance to survive subsampling."""
+    """All that turns tokens into weighted pairs, in training and in held-out text alike.
+
+    ``keep`` is each word's chance to survive subsampling. ``phrases`` are joined into words first.
+    """
 
     window: Rule
     subsample: float | None
     keep: np.ndarray
+    phrases: list[Phrase]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "phrases", list(map(tuple, self.phrases)))  # JSON has only lists
 
     @classmethod
-    def of(cls, window: Rule, subsample: float | None, word_counts: np.ndarray) -> Weighting:
+    def of(
+        cls, window: Rule, subsample: float | None, word_counts: np.ndarray, phrases: list[Phrase]
+    ) -> Weighting:
         if not subsample:
-            return cls(window, None, np.ones(len(word_counts)))
+            return cls(window, None, np.ones(len(word_counts)), phrases)
         ratio = subsample * word_counts.sum() / np.maximum(word_counts, 1)
-        return cls(window, subsample, np.minimum(np.sqrt(ratio) + ratio, 1.0))
+        return cls(window, subsample, np.minimum(np.sqrt(ratio) + ratio, 1.0), phrases)
 
     def reach(self, word_counts: np.ndarray, others: float) -> float:
         """About how many contexts a token has, if its document holds so many ``others``."""
@@ -90,6 +100,7 @@ class Weighting:
         return (
             isinstance(other, Weighting)
             and self.window == other.window
+            and self.phrases == other.phrases
             and np.array_equal(self.keep, other.keep)
         )
 
@@ -104,4 +115,5 @@ def rule_settings(weighting: Weighting) -> dict[str, Any]:
         "window_weighted": getattr(rule, "weighted", False),
         "window_side": getattr(rule, "side", None),
         "subsample": weighting.subsample,
+        "phrases": len(weighting.phrases),
     }

@@ -24,7 +24,7 @@ from bayes_w2v.results.posterior import DrawnPosterior, GaussianPosterior, Share
 from bayes_w2v.results.slices import Slices
 lazy from bayes_w2v.results.fit import Fit
 
-FORMAT = 3
+FORMAT = 4
 
 # Format 1 had one family and one energy. Its other missing fields default in their classes.
 _FORMAT_1_DEFAULTS = {"family": "softmax", "energy_name": "Dot", "energy_is_built_in": True}
@@ -101,6 +101,8 @@ def read(path: str | os.PathLike[str], energy: Any) -> dict[str, Any]:
         document["calibration"].update(
             word_bursts=words, context_bursts=contexts, burst_powers=np.zeros(2), lift_power=0.0
         )
+    if "weighting" in document:
+        document["weighting"].setdefault("phrases", [])  # formats 1 to 3 had none
     frame = build("frame", Frame)
     gaussians = (
         build(_POSTERIORS[kind], kind, parameters=parameters, frame=frame)

@@ -13,7 +13,7 @@ lazy from xarray import DataTree
 
 from bayes_w2v.data.kinds import Data
 from bayes_w2v.data.vector_files import write_vectors
-from bayes_w2v.data.window import Weighting
+from bayes_w2v.data.window import Phrase, Weighting
 from bayes_w2v.display import summary_html
 from bayes_w2v.models.conditionals import Conditional
 from bayes_w2v.models.energies import is_tied
@@ -74,6 +74,11 @@ class Fit:
     @property
     def word_counts(self) -> np.ndarray:
         return self.parameters.words.counts
+
+    @property
+    def phrases(self) -> list[Phrase]:
+        """The words of each phrase that the corpus joined, to pass to another as ``phrases=``."""
+        return list(self.weighting.phrases) if self.weighting else []
 
     @property
     def dim(self) -> int:

@@ -87,8 +87,9 @@ def _examples(fit: Fit, word: str, sentences: Any, tokenizer: Tokenizer | None) 
     """The sentences under the fit's own weights, with the new word last."""
     if fit.weighting is None:
         raise ValueError("This fit was not made from windows of text, so it cannot read sentences")
+    lowercase = fit.settings.get("lowercase", True)
     corpus = Corpus(
-        sentences, min_count=1, tokenizer=tokenizer, lowercase=fit.settings.get("lowercase", True)
+        sentences, min_count=1, tokenizer=tokenizer, lowercase=lowercase, phrases=fit.phrases
     )
     if word not in corpus.words:
         raise ValueError(f"{word!r} is not a token of the sentences: {corpus.words[:12]}")
