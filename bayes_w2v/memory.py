@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import psutil
+lazy import psutil
 
 _BYTES_PER_COUNTED_CELL = 12
 _BYTES_PER_FITTED_CELL = 18

@@ -18,8 +18,6 @@ from bayes_w2v.data.counts import PairCounts
 from bayes_w2v.data.files import find_files
 from bayes_w2v.data.folds import FOLDS, Folds
 from bayes_w2v.data.names import find_names
-from bayes_w2v.data.parses import ParseReader
-from bayes_w2v.data.passages import find_passages
 from bayes_w2v.data.phrases import join_phrases
 from bayes_w2v.data.reading import Phrases, Reading
 from bayes_w2v.data.sources import Documents
@@ -37,6 +35,8 @@ from bayes_w2v.data.window import (
     rule_settings,
 )
 from bayes_w2v.display import Table, summary_html
+lazy from bayes_w2v.data.parses import ParseReader
+lazy from bayes_w2v.data.passages import find_passages
 
 
 class Corpus:

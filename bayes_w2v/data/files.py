@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-import charset_normalizer
+lazy import charset_normalizer
 
 from bayes_w2v.notices import warn
 

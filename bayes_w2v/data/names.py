@@ -1,9 +1,9 @@
 """Lists of words, and looking words up in them."""
 
-import difflib
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
+lazy import difflib
 
 import numpy as np
 

@@ -10,9 +10,7 @@ from os import PathLike
 from typing import Any, Literal
 
 from bayes_w2v import memory
-from bayes_w2v.inference import calibrate as calibration
 from bayes_w2v.inference.bootstrap import fit_bootstrap
-from bayes_w2v.inference.checkpoints import Checkpoints
 from bayes_w2v.inference.drawn import as_fitted
 from bayes_w2v.inference.gaussian import fit_laplace, fit_map, fit_variational
 from bayes_w2v.inference.nuts import fit_nuts
@@ -26,7 +24,9 @@ from bayes_w2v.models.pair_models import PairModel
 from bayes_w2v.models.priors import Flat
 from bayes_w2v.notices import warn
 from bayes_w2v.results.fit import Fit
+lazy from bayes_w2v.inference import calibrate as calibration
 lazy from bayes_w2v.inference.autoguides import fit_autoguide
+lazy from bayes_w2v.inference.checkpoints import Checkpoints
 lazy from bayes_w2v.inference.sliced import fit_sliced
 
 _METHODS = {
