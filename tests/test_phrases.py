@@ -36,6 +36,7 @@ def slowly_joined(words, phrases):
     return words
 
 
+@pytest.mark.filterwarnings("ignore:The text holds none")
 @given(TEXTS, PHRASES)
 def test_joins_match_a_slow_version(texts, phrases):
     corpus = bw.Corpus(texts, phrases=phrases, min_count=0)
@@ -44,6 +45,7 @@ def test_joins_match_a_slow_version(texts, phrases):
     assert corpus.frequencies()["count"].to_dict() == Counter(np.concatenate(expected))
 
 
+@pytest.mark.filterwarnings("ignore:The text holds none")
 @given(TEXTS, PHRASES, PHRASES)
 def test_other_joins_replace_a_corpus_own(texts, own, wanted):
     first, second = (bw.Corpus(texts, phrases=listed, min_count=1) for listed in (own, wanted))
@@ -116,6 +118,17 @@ def test_listed_phrases_are_read_as_the_text_is():
     assert corpus.passages("is", width=1)["passage"][0] == "new_york_city is in"
 
 
+def test_a_list_that_joins_nothing_is_reported():
+    with pytest.warns(UserWarning, match=r"read as \[\('new', 'york'\)\]"):
+        bw.Corpus([["New", "York"]], phrases=["New York"], min_count=1)
+
+
+def test_a_listed_phrase_keeps_the_underscores_of_its_tokens():
+    tagged = "new_A york_N"
+    corpus = bw.Corpus([tagged], tokenizer=str.split, phrases=[tagged], min_count=1)
+    assert corpus.words == ["new_A_york_N"]
+
+
 @pytest.mark.parametrize(
     ("phrases", "message"),
     [("new york", "not one string"), (["new", "york"], "'new' has 1"), (10, "between 0 and 1")],
@@ -159,6 +172,8 @@ def test_a_new_words_sentences_get_the_joins(joined):
         for cat in ("house cat", "house_cat")
     )
     np.testing.assert_array_equal(first, second)
+    with pytest.raises(ValueError, match=r"'house' is not a token.*house_cat"):
+        joined.with_word("house", ["dog house cat goat"])
 
 
 def test_splits_and_other_windows_keep_the_phrases(texts):

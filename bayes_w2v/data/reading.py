@@ -12,6 +12,7 @@ from bayes_w2v.data.text import Text
 from bayes_w2v.data.tokens import Tokenizer, encode, fold
 from bayes_w2v.data.vocabulary import Merge, frequent_words, merged
 from bayes_w2v.data.window import Phrase, WholeSet, Window
+from bayes_w2v.notices import warn
 
 type Phrases = bool | float | Iterable[str | Iterable[str]] | None
 
@@ -76,7 +77,10 @@ class Reading:
     def with_phrases(self, text: Text) -> tuple[Text, list[Phrase]]:
         """The text with its phrases joined, and those phrases."""
         if self.phrase_threshold is None:
-            return join_phrases(text, self.phrases), self.phrases
+            joined = join_phrases(text, self.phrases)
+            if self.phrases and np.array_equal(joined.lengths, text.lengths):
+                warn(f"The text holds none of the phrases, which were read as {self.phrases!s:.80}")
+            return joined, self.phrases
         phrases = find_phrases(text, self.phrase_threshold, self._stopped)
         # A phrase that misses the vocabulary would take its words out of the text, so it is undone.
         while True:
@@ -116,7 +120,7 @@ class Reading:
             raise TypeError("phrases must be True, a threshold or a list, not one string")
         # A set's order, which settles overlaps, would differ from one process to the next.
         listed = sorted(phrases, key=str) if isinstance(phrases, Set) else list(phrases)
-        strings = [phrase.replace("_", " ") for phrase in listed if isinstance(phrase, str)]
+        strings = [p if " " in p else p.replace("_", " ") for p in listed if isinstance(p, str)]
         types, tokens, lengths = self.tokens(strings)
         read = ([types[k] for k in ids] for ids in np.split(tokens, np.cumsum(lengths)))
         found = [tuple(next(read) if isinstance(p, str) else map(str, p)) for p in listed]

@@ -87,14 +87,15 @@ def _examples(fit: Fit, word: str, sentences: Any, tokenizer: Tokenizer | None) 
     """The sentences under the fit's own weights, with the new word last."""
     if fit.weighting is None:
         raise ValueError("This fit was not made from windows of text, so it cannot read sentences")
-    lowercase = fit.settings.get("lowercase", True)
-    corpus = Corpus(
-        sentences, min_count=1, tokenizer=tokenizer, lowercase=lowercase, phrases=fit.phrases
+    read = Corpus(
+        sentences, min_count=1, tokenizer=tokenizer, lowercase=fit.settings.get("lowercase", True)
     )
-    if word not in corpus.words:
-        raise ValueError(f"{word!r} is not a token of the sentences: {corpus.words[:12]}")
     weighting = replace(fit.weighting, keep=np.append(fit.weighting.keep, 1.0))
-    return corpus.with_words([*fit.words[: len(fit.weighting.keep)], word], fit.contexts, weighting)
+    corpus = read.with_words([*fit.words[: len(fit.weighting.keep)], word], fit.contexts, weighting)
+    if not corpus.word_counts[-1]:
+        tokens = [corpus.text.types[token] for token in corpus.text.tokens[:12]]
+        raise ValueError(f"{word!r} is not a token of the sentences: {tokens}")
+    return corpus
 
 
 @torch.enable_grad()
