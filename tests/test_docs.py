@@ -32,6 +32,13 @@ def test_notebook_runs_without_warnings(path, tmp_path):
     ]
 
 
+@pytest.mark.notebook
+def test_a_notebook_without_widgets_gets_no_warning():
+    code = "import sys; sys.modules['ipywidgets'] = None; import bayes_w2v as bw; _ = bw.fit"
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])
+    assert nbclient.execute(notebook).cells[0].outputs == []
+
+
 def test_readme_snippet_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
@@ -45,6 +52,13 @@ def test_the_examples_on_the_models_page_run(corpus):
         for block in python_blocks("docs/models.md"):
             exec(block, names)
     assert names["post"].sites["word_vectors_scale"] > 0
+
+
+def test_the_phrases_examples_run():
+    names = {"bw": bw, "texts": [f"w{k} New York City x{k} Los Angeles y{k}" for k in range(40)]}
+    exec(next(b for b in python_blocks("docs/corpora.md") if "phrases=" in b), names)
+    assert "los_angeles" in names["found"].words
+    assert "new_york_city" in names["listed"].words
 
 
 def test_every_public_name_has_an_example(post, point, changing, corpus):

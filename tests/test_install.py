@@ -1,6 +1,7 @@
 """The built package works outside the checkout, from a folder that cannot be written."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,12 +9,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PROGRAM = """
-import bayes_w2v as bw
-corpus = bw.Corpus(["cat dog goat", "rice soup jam"] * 50, subsample=None)
-fit = bw.fit(bw.SkipGram(3), corpus, "map", steps=30)
-print(bw.__file__, fit.closer("cat", "dog", "rice").value > 0, sep="\\n")
-"""
+EXAMPLE = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)[1]
+PROGRAM = EXAMPLE + 'print(bw.__file__, post.similarity("army", "navy").low > 0.3, sep="\\n")'
 
 
 def pip(*arguments):
@@ -24,7 +21,7 @@ def pip(*arguments):
 
 @pytest.mark.install
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_fits_and_answers(source, tmp_path):
+def test_an_installed_copy_runs_the_readmes_example(source, tmp_path):
     target, requirement = tmp_path / "site", f"git+{ROOT.as_uri()}"
     if source == "wheel":
         pip("wheel", ROOT, "--wheel-dir", tmp_path)
@@ -48,4 +45,4 @@ def test_an_installed_copy_fits_and_answers(source, tmp_path):
     finally:
         for folder in folders:
             folder.chmod(0o755)
-    assert printed.splitlines() == [str(target / "bayes_w2v" / "__init__.py"), "True"]
+    assert printed.splitlines()[-2:] == [str(target / "bayes_w2v" / "__init__.py"), "True"]
