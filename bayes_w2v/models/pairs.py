@@ -1,5 +1,6 @@
 """The distribution of a matrix of pair counts."""
 
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -93,7 +94,10 @@ def exact_log_prob(logits: Logits, family: Family, counts: Tensor | PairCounts) 
         constant = family.constant(seen, row_totals, seen.sum(dim=0).numpy())
         return cell_terms(seen, own, spreads).sum() + constant
 
-    parts = in_blocks(block, logits.row_blocks(np.arange(counts.shape[0])))
+    # Three blocks make temporaries of over 32 MB, which glibc hands back at once. Smaller ones stay
+    # on its heap, where the results that are kept between them prevent their reuse.
+    triples = batched(logits.row_blocks(np.arange(counts.shape[0])), 3, strict=False)
+    parts = in_blocks(block, list(map(np.concatenate, triples)))
     if not family.is_normalized:
         return torch.stack(parts).sum()
     pulls, totals, normalizers = torch.cat(parts, dim=1)
