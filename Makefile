@@ -1,10 +1,15 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
-.PHONY: demo test notebooks test-gensim test-install lint peers
+.PHONY: demo site test notebooks test-gensim test-install lint peers
 
 demo: .venv/installed
 	$(BIN)/bayes-w2v demo
+
+# Any warning fails the build, and so does a link to a page or a heading that does not exist.
+site: .venv/installed
+	rm -rf build
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . build/site
 
 test: .venv/installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
