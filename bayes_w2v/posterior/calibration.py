@@ -95,6 +95,10 @@ class Calibration(ABC):
     ) -> np.ndarray:
         """Of a typical raw coordinate of each row, given the model's ``own``."""
 
+    @abstractmethod
+    def describe(self, units: str) -> str:
+        """How it makes intervals, for a methods section. ``units`` is the plural of ``unit``."""
+
     def rotated(self, rotation: np.ndarray) -> Self:
         """For a frame that is turned by ``rotation``."""
         return self

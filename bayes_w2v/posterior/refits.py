@@ -77,6 +77,12 @@ class Refits(Calibration):
         found = in_blocks(variances, self.rows(parameters, side), self.centers.size)
         return np.maximum(own, np.pad(found, (0, len(own) - len(found))))
 
+    def describe(self, units: str) -> str:
+        return (
+            f"They come from {len(self)} refits on random halves of the {units} (McCarthy 1969), "
+            "with the model's posterior variance as a lower bound for statistics of word vectors."
+        )
+
     def rotated(self, rotation: np.ndarray) -> Self:
         return replace(self, maps=(self.maps @ rotation).astype(self.maps.dtype))
 

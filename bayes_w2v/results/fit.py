@@ -17,6 +17,7 @@ from bayes_w2v.posterior.belief import Belief, Words
 from bayes_w2v.posterior.estimate import Bounds, Estimate
 from bayes_w2v.reading.ratings import Benchmark
 from bayes_w2v.reading.tokens import Splitter
+from bayes_w2v.results.description import describe
 from bayes_w2v.results.questions import associations, evaluation, items, new_words, pairs, scoring
 from bayes_w2v.results.questions.associations import Weat
 from bayes_w2v.results.questions.directions import Term, Terms
@@ -358,6 +359,20 @@ class Fit(Belief):
         return evaluation.analogies(words, self.unit_vectors[top], questions, encoding)
 
     # Plots, files and other tools
+
+    def describe(self) -> str:
+        """Describe this fit for the methods section of a paper.
+
+        Returns:
+            One paragraph on the data, the model, the prior, the method, what the intervals are
+            across, the seed and the version. The works that it cites follow, one on each line.
+
+        >>> print(post.describe())
+        The corpus had 6,000 tokens in 300 documents. ... Intervals are across documents, ...
+        References
+        Bingham, E. et al. (2019). ...
+        """
+        return describe(self)
 
     @property
     def plot(self) -> Plots:

@@ -71,6 +71,12 @@ class Stretch(Calibration):
         columns = {k: self.factors(kind, self.knots[None], mix) for k, (kind, mix) in kinds.items()}
         return pd.DataFrame(columns, pd.Index(self.knots.round().astype(int), name="count"))
 
+    def describe(self, units: str) -> str:
+        return (
+            "They are the model's posterior intervals, widened by factors that depend on the "
+            f"words' counts and were measured by refitting parts of the {units}."
+        )
+
     def coordinate_variances(
         self, parameters: Parameters, side: int, own: np.ndarray
     ) -> np.ndarray:
