@@ -12,15 +12,14 @@ from bayes_w2v import __version__
 
 # The sidebar. It stands here, and not in the README, which must stay plain Markdown.
 CONTENTS = {
-    "Guides": [
-        f"docs/{name}"
-        for name in (
-            *("corpora", "models", "subwords", "embeddings", "fitting", "results", "intervals"),
-            *("change", "scaling", "gensim", "performance"),
-        )
-    ],
-    "Notebooks": ["notebooks/?_*", "notebooks/??_*"],
-    "Reference": ["docs/reference/index", "docs/development", "CHANGELOG"],
+    "Start": "docs/tutorial",
+    "How to": """docs/howto/bias docs/howto/time docs/howto/covariates docs/howto/small-corpus
+        docs/howto/prior docs/howto/gensim docs/howto/context""",
+    "Guides": """docs/corpora docs/models docs/subwords docs/embeddings docs/fitting docs/results
+        docs/intervals docs/change docs/scaling""",
+    "Evidence": "docs/methods docs/measurements docs/performance",
+    "Notebooks": "notebooks/*",
+    "Reference": "docs/reference/index docs/development CHANGELOG",
 }
 
 project, release = "bayes_w2v", __version__
@@ -63,7 +62,7 @@ def add_contents(app, page, source):
     if page == root_doc:
         for caption, pages in CONTENTS.items():
             options = [":hidden:", ":glob:", f":caption: {caption}"]
-            source[0] += "\n".join(["\n```{toctree}", *options, "", *pages, "```\n"])
+            source[0] += "\n".join(["\n```{toctree}", *options, "", *pages.split(), "```\n"])
 
 
 def add_front_page(app, error):

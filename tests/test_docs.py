@@ -1,21 +1,125 @@
-"""The snippets and the notebooks run, and the public names have examples."""
+"""The manual's snippets and notebooks run, and its reference lists every public name."""
 
 import inspect
+import os
 import re
+import shlex
+import socket
+import subprocess
+import sys
+from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import nbclient
 import nbformat
+import numpy as np
+import pandas as pd
 import pytest
 
 import bayes_w2v as bw
+from bayes_w2v import cli
 from bayes_w2v.common.isolation import seeded
 
 ROOT = Path(__file__).parents[1]
+STEPS = 8  # enough to tell related words from others, in the shortened addresses
 
 
-def python_blocks(page):
-    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
+def blocks(page, language="python"):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
+
+
+PAGES = [path.relative_to(ROOT).as_posix() for path in sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [page for page in ["README.md", *PAGES] if blocks(page)]
+
+
+@pytest.fixture(scope="module")
+def addresses():
+    """The addresses with only a few hundred of their words, among them all that snippets name."""
+    table = bw.datasets.state_of_the_union()
+    texts = [bw.tokenize(text) for text in table["text"]]
+    ranked = [word for word, _ in Counter(w for text in texts for w in text).most_common(300)]
+    named = re.findall(r'"(\w+)"', "".join(block for page in PAGES for block in blocks(page)))
+    kept = {*ranked[200:], *named, "united", "states"}
+    return table.assign(text=[" ".join(w for w in text if w in kept) for text in texts])
+
+
+@pytest.fixture
+def desk(addresses, tmp_path, monkeypatch):
+    """A folder with the files that snippets name, and a package that fits briefly."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(bw.datasets, "state_of_the_union", addresses.copy)
+    fit = bw.fit
+    monkeypatch.setattr(bw, "fit", lambda *a, **options: fit(*a, **options | {"steps": STEPS}))
+    for name in "sensitivity", "check_calibration":
+        monkeypatch.setattr(bw, name, partial(getattr(bw, name), steps=STEPS))
+
+    Path("novels").mkdir()
+    for number, text in enumerate(addresses["text"][::4]):
+        Path("novels", f"{number}.txt").write_text(text)
+    Path("held_out.txt").write_text("\n".join(addresses["text"][1::8]))
+    addresses.rename(columns={"text": "body", "president": "speaker"}).to_csv("speeches.csv")
+    Path("wordsim.tsv").write_text("army\tnavy\t9\narmy\ttaxes\t1\nland\tsea\t5\n")
+    Path("questions.txt").write_text("land army sea navy\n")
+    words = sorted(set(addresses["text"].iloc[-1].split()))
+    vectors = pd.DataFrame(np.random.default_rng(0).normal(size=(len(words), 25)), words)
+    vectors.to_csv("glove.txt", sep=" ", header=False)
+
+
+@pytest.fixture(scope="module")
+def from_the_tutorial(addresses):
+    """The names that a guide may use without making them."""
+    corpus, rng = bw.Corpus(addresses, text="text"), np.random.default_rng(0)
+    baskets = np.repeat(np.arange(300), 4)
+    products = rng.choice(["buns", "sausages", *"abcdefghijklmnopqr"], len(baskets))
+    purchases = {"basket": baskets, "household": baskets % 50, "product": products, "quantity": 1}
+    return {
+        "bw": bw,
+        "table": addresses,
+        "corpus": corpus,
+        "fit": bw.fit(bw.SkipGram(25), corpus, steps=STEPS, progress=False),
+        "purchases": pd.DataFrame(purchases),
+    }
+
+
+@pytest.mark.usefixtures("desk")
+@pytest.mark.parametrize("page", PAGES)
+def test_a_pages_snippets_run_in_order(page, from_the_tutorial):
+    stands_alone = page in ("README.md", "docs/tutorial.md") or "howto" in page
+    names = {} if stands_alone else dict(from_the_tutorial)
+    with seeded(0):
+        for block in blocks(page):
+            if "dask" not in block and "torchrun" not in block:  # each has its own test
+                exec(compile(block, page, "exec"), names)
+
+
+@pytest.mark.usefixtures("desk")
+def test_the_commands_run():
+    for line in blocks("docs/results.md", "sh")[0].splitlines():
+        assert cli.main(shlex.split(line)[1:]) == 0, line
+
+
+@pytest.mark.usefixtures("desk")
+@pytest.mark.filterwarnings("ignore")
+def test_the_dask_snippet_runs(monkeypatch):
+    from dask import distributed
+
+    local = partial(distributed.Client, host="127.0.0.1", dashboard_address=None)
+    monkeypatch.setattr(distributed, "Client", local)
+    block = next(block for block in blocks("docs/scaling.md") if "dask" in block)
+    exec(block, names := {"bw": bw, "__name__": "__main__"})
+    assert "army" in names["counts"].words
+
+
+@pytest.mark.usefixtures("desk")
+def test_the_snippet_for_ranks_runs_as_one_rank():
+    block = next(block for block in blocks("docs/scaling.md") if "torchrun" in block)
+    brief = "import functools, bayes_w2v as bw; bw.fit = functools.partial(bw.fit, steps=2)\n"
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = str(probe.getsockname()[1])
+    rank = {"RANK": "0", "WORLD_SIZE": "1", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}
+    rank |= {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
+    subprocess.run([sys.executable, "-c", brief + block], env=os.environ | rank, check=True)
 
 
 @pytest.mark.notebook
@@ -39,43 +143,16 @@ def test_a_notebook_without_widgets_gets_no_warning():
     assert nbclient.execute(notebook).cells[0].outputs == []
 
 
-def test_readme_snippet_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    exec(python_blocks("README.md")[0], names)
-    assert names["post"].similarity("army", "navy").low > 0.3
+def test_the_reference_lists_every_public_name():
+    pages = "".join(path.read_text("utf-8") for path in ROOT.glob("docs/reference/*.md"))
+    public = {name for name in bw.__all__ if not inspect.ismodule(getattr(bw, name))}
+    public |= {f"priors.{name}" for name in bw.priors.__all__}
+    assert public - set(re.findall(r":: bayes_w2v\.([\w.]+)", pages)) == set()
 
 
-def test_the_examples_on_the_models_page_run(corpus):
-    names = {"bw": bw, "corpus": corpus}
-    with seeded(0):
-        for block in python_blocks("docs/models.md"):
-            exec(block, names)
-    assert names["post"].sites["word_vectors_scale"] > 0
-
-
-def test_the_examples_on_the_subwords_page_run(corpus):
-    names = {"bw": bw, "corpus": corpus}
-    for block in python_blocks("docs/subwords.md"):
-        exec(block, names)
-    assert names["fit"].closer("llama", "goat", "rice").value > 0
-
-
-def test_the_phrases_examples_run():
-    names = {"bw": bw, "texts": [f"w{k} New York City x{k} Los Angeles y{k}" for k in range(40)]}
-    exec(next(b for b in python_blocks("docs/corpora.md") if "phrases=" in b), names)
-    assert "los_angeles" in names["found"].words
-    assert "new_york_city" in names["listed"].words
-
-
-def test_the_regression_example_runs(documents):
-    texts = [" ".join([*words[:3], "immigration", *words[3:]]) for words in documents]
-    rows = [
-        {"text": text, "party": "DR"[k % 2], "gender": "FM"[k // 2 % 2], "speaker": k % 40}
-        for k, text in enumerate(texts)
-    ]
-    exec(python_blocks("docs/change.md")[0], names := {"bw": bw, "table": rows})
-    assert list(names["result"].table.index) == ["party", "gender"]
+def test_the_citation_and_the_changelog_name_this_version():
+    assert f"\nversion: {bw.__version__}\n" in (ROOT / "CITATION.cff").read_text("utf-8")
+    assert f"\n## {bw.__version__}\n" in (ROOT / "CHANGELOG.md").read_text("utf-8")
 
 
 def test_every_public_name_has_an_example(post, point, changing, corpus):

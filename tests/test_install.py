@@ -10,7 +10,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)[1]
-PROGRAM = EXAMPLE + 'print(bw.__file__, post.similarity("army", "navy").low > 0.3, sep="\\n")'
+PROGRAM = EXAMPLE + 'print(bw.__file__, fit.similarity("army", "navy").low > 0.3, sep="\\n")'
 
 
 def pip(*arguments):
