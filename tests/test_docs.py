@@ -22,7 +22,7 @@ from bayes_w2v import cli
 from bayes_w2v.common.isolation import seeded
 
 ROOT = Path(__file__).parents[1]
-STEPS = 8  # enough to tell related words from others, in the shortened addresses
+BRIEF = {"steps": 5, "draws": 100}  # the snippets must run, and other tests judge the answers
 
 
 def blocks(page, language="python"):
@@ -35,12 +35,12 @@ PAGES = [page for page in ["README.md", *PAGES] if blocks(page)]
 
 @pytest.fixture(scope="module")
 def addresses():
-    """The addresses with only a few hundred of their words, among them all that snippets name."""
+    """The addresses with only about a hundred of their words, among them all that snippets name."""
     table = bw.datasets.state_of_the_union()
     texts = [bw.tokenize(text) for text in table["text"]]
     ranked = [word for word, _ in Counter(w for text in texts for w in text).most_common(300)]
     named = re.findall(r'"(\w+)"', "".join(block for page in PAGES for block in blocks(page)))
-    kept = {*ranked[200:], *named, "united", "states"}
+    kept = {*ranked[260:], *named, "united", "states"}
     return table.assign(text=[" ".join(w for w in text if w in kept) for text in texts])
 
 
@@ -50,9 +50,9 @@ def desk(addresses, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(bw.datasets, "state_of_the_union", addresses.copy)
     fit = bw.fit
-    monkeypatch.setattr(bw, "fit", lambda *a, **options: fit(*a, **options | {"steps": STEPS}))
+    monkeypatch.setattr(bw, "fit", lambda *a, **options: fit(*a, **options | BRIEF))
     for name in "sensitivity", "check_calibration":
-        monkeypatch.setattr(bw, name, partial(getattr(bw, name), steps=STEPS))
+        monkeypatch.setattr(bw, name, partial(getattr(bw, name), calibrate=False, **BRIEF))
 
     Path("novels").mkdir()
     for number, text in enumerate(addresses["text"][::4]):
@@ -77,7 +77,7 @@ def from_the_tutorial(addresses):
         "bw": bw,
         "table": addresses,
         "corpus": corpus,
-        "fit": bw.fit(bw.SkipGram(25), corpus, steps=STEPS, progress=False),
+        "fit": bw.fit(bw.SkipGram(25), corpus, **BRIEF),
         "purchases": pd.DataFrame(purchases),
     }
 
