@@ -124,9 +124,10 @@ def test_the_snippet_for_ranks_runs_as_one_rank():
 
 @pytest.mark.notebook
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
-def test_notebook_runs_without_warnings(path, tmp_path):
+def test_notebook_runs_without_warnings_and_leaves_no_files(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
     nbclient.execute(notebook, cwd=tmp_path, timeout=600)
+    assert list(tmp_path.iterdir()) == []
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert any("image/png" in output.get("data", {}) for output in outputs)
     assert not [
