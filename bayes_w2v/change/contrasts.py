@@ -17,7 +17,13 @@ from bayes_w2v.results.questions.directions import Directions
 
 
 class JointDraw:
-    """The vectors of all slices, at one draw after another. A word is drawn at its first use."""
+    """One draw of the vectors of all slices, which ``SlicedFit.contrast`` passes to a function.
+
+    The slices are drawn together, so the noise that they share cancels in a difference.
+
+    >>> changing.contrast(lambda draw: draw.at(2000)["cat"] - draw.at(1900)["cat"]).value.shape
+    (4,)
+    """
 
     def __init__(
         self, fit: Belief, slices: Slices, posterior_of: Callable[[int], Posterior | None]
@@ -29,6 +35,17 @@ class JointDraw:
         self.correction = cache(self._correction)
 
     def at(self, *label: Hashable) -> SliceDraw:
+        """Get one slice of this draw.
+
+        Args:
+            *label: A time, a group, or a time and a group.
+
+        Returns:
+            A ``SliceDraw``.
+
+        >>> changing.contrast(lambda draw: draw.at(2000)["cat"]).value.shape
+        (4,)
+        """
         return SliceDraw(self, self._find(label))
 
     def estimate(
@@ -66,22 +83,61 @@ class JointDraw:
 
 @dataclass
 class SliceDraw:
-    """One slice of a ``JointDraw``: vectors by ``[word]``, their cosines, and WEAT."""
+    """One slice of a ``JointDraw``. Its answers are plain numbers, without intervals.
+
+    >>> changing.contrast(lambda draw: draw.at(1900).similarity("cat", "dog")).low > 0
+    True
+    """
 
     joint: JointDraw
     number: int
 
     def __getitem__(self, words: Words) -> np.ndarray:
+        """Get the vectors of words in this slice.
+
+        Args:
+            words: A word, or a list of them.
+
+        Returns:
+            An array of shape (dim,) for a word, or (words, dim) for a list.
+
+        >>> changing.contrast(lambda draw: draw.at(1900)[["cat", "dog"]]).value.shape
+        (2, 4)
+        """
         if isinstance(words, str):
             return self.joint.vector(words, self.number)
         return np.stack([self[str(word)] for word in words])
 
     def similarity(self, first: Words, second: Words) -> Numbers:
+        """The cosine between words in this slice.
+
+        Args:
+            first, second: Each is a word or a list. Two lists are paired in order.
+
+        Returns:
+            A number, or an array with one for each pair.
+
+        >>> changing.contrast(lambda draw: draw.at(2000).similarity("cat", "rice")).low > 0
+        True
+        """
         a, b = self[first], self[second]
         return (a * b).sum(axis=-1) / np.sqrt((a * a).sum(axis=-1) * (b * b).sum(axis=-1))
 
     def weat(self, x: Words, y: Words, a: Words, b: Words, *, corrected: bool = True) -> float:
-        """The effect size of ``Fit.weat``."""
+        """The word embedding association test (Caliskan et al. 2017) in this slice.
+
+        Args:
+            x, y: The two lists of target words.
+            a, b: The two lists of attribute words.
+            corrected: As for ``Fit.weat``.
+
+        Returns:
+            The effect size, which is positive if ``x`` leans toward ``a`` more than ``y`` does.
+
+        >>> lists = ["dog", "goat"], ["rice", "soup"], ["horse"], ["honey"]
+        >>> changing.contrast(lambda draw: draw.at(1900).weat(*lists)).value > 0
+        True
+        """
 
         def units(words: Words) -> np.ndarray:
             listed = [words] if isinstance(words, str) else list(map(str, words))

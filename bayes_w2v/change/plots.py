@@ -15,7 +15,11 @@ from bayes_w2v.results.plots import Plots
 
 @isolated_methods
 class SlicedPlots(Plots):
-    """``SlicedFit.plot``, given the fit's first axis and its method ``trajectory``."""
+    """What ``SlicedFit.plot`` gives: every plot of a ``Fit``, and ``trajectory``.
+
+    >>> changing.plot.trajectory("cat", "dog").get_title()
+    '“cat” and “dog”'
+    """
 
     def __init__(
         self, fit: Belief, axis: Axis, trajectory: Callable[[str, str, float], pd.DataFrame]
@@ -25,9 +29,17 @@ class SlicedPlots(Plots):
     def trajectory(
         self, first: str, second: str, level: float = 0.9, ax: Axes | None = None
     ) -> Axes:
-        """Two words' similarity over time with a band for each group, or a forest plot of groups.
+        """Plot two words' similarity over time, with a band for each group, or else by group.
 
         A point's size grows with the rarer word's count, and it is hollow if that is zero.
+
+        Args:
+            first, second: The two words.
+            level: The probability of each interval.
+            ax: Matplotlib axes to draw on; by default new ones.
+
+        Returns:
+            The axes.
 
         >>> changing.plot.trajectory("cat", "dog").get_ylabel()
         'Cosine, with 90% interval'

@@ -51,10 +51,15 @@ class Varying(Prior):
 
 
 class RandomWalk(Varying):
-    """Word vectors drift over time, while context vectors are shared.
+    """Lets word vectors drift over time, while context vectors stay fixed.
 
-    A step's variance grows with the time that it spans. See Rudolph and Blei (2018), and Bamler
-    and Mandt (2017).
+    It needs a ``Corpus`` with ``time=``, and ``fit`` then gives a ``SlicedFit``. A step's variance
+    grows with the time that it spans. See Rudolph and Blei (2018), and Bamler and Mandt (2017).
+
+    Args:
+        scale: How far a coordinate typically strays from the word's shared vector. By default
+            ``fit`` learns a scale for each word.
+        shared: The prior of the vectors that all times share. By default it is ``Normal()``.
 
     >>> dated = bw.Corpus(documents, time=[1900, 1950, 2000] * 100, subsample=None)
     >>> fit = bw.fit(bw.SkipGram(4, prior=RandomWalk()), dated, "map", steps=9)
@@ -67,9 +72,15 @@ class RandomWalk(Varying):
 
 
 class Hierarchical(Varying):
-    """Each group's word vectors vary around shared ones (Rudolph et al. 2017).
+    """Lets each group's word vectors vary around shared ones (Rudolph et al. 2017).
 
-    Added to a ``RandomWalk``, it gives each group a walk of its own around a shared walk.
+    It needs a ``Corpus`` with ``groups=``, and ``fit`` then gives a ``SlicedFit``. Added to a
+    ``RandomWalk``, it gives each group a walk of its own around a shared walk.
+
+    Args:
+        scale: How far a coordinate typically strays from the word's shared vector. By default
+            ``fit`` learns a scale for each word.
+        shared: The prior of the vectors that all groups share. By default it is ``Normal()``.
 
     >>> RandomWalk() + Hierarchical(0.05)
     RandomWalk() + Hierarchical(0.05)

@@ -29,7 +29,11 @@ type Across = Literal["time", "groups"] | None
 @isolated_methods
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class SlicedFit(Fit):
-    """A ``Fit`` of the shared vectors, which also knows each slice. All slices share its frame.
+    """The result of ``fit`` under ``priors.RandomWalk`` or ``priors.Hierarchical``.
+
+    A slice is one time, one group, or one group at one time. This is a ``Fit`` of the vectors that
+    all slices share, with more methods for the slices. All slices have the same coordinates, so
+    they need no alignment.
 
     >>> early, late = (changing.at(year).similarity("cat", "dog") for year in (1900, 2000))
     >>> early.low > late.high
@@ -41,7 +45,7 @@ class SlicedFit(Fit):
 
     @property
     def slices(self) -> Table:
-        """The documents and the tokens in each slice.
+        """A table of the number of ``documents`` and ``tokens`` in each slice.
 
         >>> changing.slices["documents"].to_dict()
         {1900: 150, 2000: 150}
@@ -50,9 +54,13 @@ class SlicedFit(Fit):
         return Table(columns, self.sliced.index)
 
     def at(self, *label: Hashable) -> Fit:
-        """An ordinary fit of one slice: at a time, a group, or a time and a group.
+        """Get the vectors of one slice.
 
-        Any time within a bin finds it.
+        Args:
+            *label: A time, a group, or a time and a group. Any time within a bin finds that bin.
+
+        Returns:
+            An ordinary ``Fit``, which answers every question for that slice.
 
         >>> changing.at(2000).most_similar("cat", topn=1)["word"][0] in TOPICS[1]
         True
@@ -83,9 +91,15 @@ class SlicedFit(Fit):
         )
 
     def trajectory(self, first: str, second: str, level: float = 0.9) -> Table:
-        """Two words' similarity in each slice, with their counts there.
+        """Follow the similarity of two words through the slices.
 
-        ``prior_only`` marks a slice that lacks one of them, whose value comes from other slices.
+        Args:
+            first, second: The two words.
+            level: The probability of each interval.
+
+        Returns:
+            A table by slice, with the ``similarity``, its interval, and each word's count there.
+            ``prior_only`` marks a slice that lacks one of the words, whose value comes from others.
 
         >>> list(changing.trajectory("cat", "dog"))
         ['similarity', 'low', 'high', 'count_first', 'count_second', 'prior_only']
@@ -113,11 +127,16 @@ class SlicedFit(Fit):
         *,
         bounds: Bounds = None,
     ) -> Estimate:
-        """Any statistic across slices, with its interval and the probability that it is positive.
+        """Estimate any statistic that compares slices, such as a change in similarity.
 
-        ``function`` is called for each joint draw. Its argument has ``at(label)``, which gives
-        vectors by ``[word]``, and plain numbers by ``similarity(first, second)`` and by
-        ``weat(x, y, a, b)``, the effect size.
+        Args:
+            function: Computes the statistic, a number or an array, from a ``JointDraw``. It is
+                called once for the fitted vectors and once for each draw of them.
+            level: The probability of the interval.
+            bounds: The lowest and the highest value that the statistic can take, if it has any.
+
+        Returns:
+            An ``Estimate``, with the probability that the statistic is positive.
 
         >>> changing.contrast(
         ...     lambda f: f.at(2000).similarity("cat", "rice")
@@ -135,17 +154,28 @@ class SlicedFit(Fit):
         *,
         words: Words | None = None,
     ) -> Table:
-        """Each word's change across time or, if there is none, across groups; the largest first.
+        """Test which words changed, and measure by how much.
 
-        ``change`` is the typical distance between the word's mean contexts in two slices, free of
-        noise and in ``regress``'s units. ``p`` tests that it is zero, and ``q`` allows for all
-        the words tested: the vocabulary, or ``words`` that were chosen in advance. Of those marked
-        ``changed``, about ``fdr`` at most are false. They also show ``when`` they changed, and the
-        neighbors that they ``gained`` and ``lost``.
+        Args:
+            across: ``"time"`` or ``"groups"``. By default it is time, if the fit has times.
+            level: The probability of each interval.
+            fdr: The false discovery rate: about this share of the marked words at most are false.
+            words: Words that were chosen in advance, to test in place of the whole vocabulary.
 
-        A word without a mark may have changed by as much as ``high``. A change of ``detectable``
-        would be marked about four times in five. If a word occurs at only one time, or in one
-        group, its change is ``prior_only``. With too few clusters this raises ``ValueError``.
+        Returns:
+            A table by word, with the largest change first.
+
+            - ``change``, from ``low`` to ``high``, is the typical distance between the word's mean
+              contexts in two slices, free of noise and in the units of ``regress``.
+            - ``p`` tests that it is zero, and ``q`` allows for all the words that were tested.
+            - ``changed`` marks the discoveries. These also show ``when`` they changed, and the
+              neighbors that they ``gained`` and ``lost``.
+            - A word without a mark may have changed by as much as ``high``. A change of the size
+              ``detectable`` would be marked about four times in five.
+            - ``prior_only`` marks a word that occurs at only one time, or in only one group.
+
+        Raises:
+            ValueError: If the corpus has too few clusters to test a change.
 
         >>> sorted(changing.drift().index[:2])
         ['bread', 'cat']
@@ -164,9 +194,18 @@ class SlicedFit(Fit):
         width: int = 100,
         columns: Words = (),
     ) -> Table:
-        """The uses that drive a word's ``drift``: ``topn`` before and after, or for each group.
+        """Quote the uses that drive a word's ``drift``, from the text as it was written.
 
-        The table is that of ``Regression.passages``.
+        Args:
+            corpus: The corpus that was fitted.
+            word: The word whose change to show.
+            topn: How many uses to give from before and after the change, or from each group.
+            across: As for ``drift``.
+            width: About how many characters to show on each side.
+            columns: Other columns of the source to show.
+
+        Returns:
+            A table like that of ``Regression.passages``.
 
         >>> changing.passages(dated, "cat", topn=1)["year"].tolist()
         [1900, 2000]

@@ -156,11 +156,19 @@ class Corpus(PairData):
         independent_copies: bool = False,
         encoding: str | None = None,
     ) -> Corpus:
-        """Dependency contexts (Levy and Goldberg 2014), from a CoNLL-U file or a folder of them.
+        """Read parsed text, whose contexts are dependency relations (Levy and Goldberg 2014).
 
         In "cats purr", *purr* has the context ``cats/nsubj`` and *cats* has ``purr/nsubj-1``.
-        ``min_count`` holds for words and for contexts. The sentences of one file, or under one
-        ``# newdoc`` line, are a cluster.
+
+        Args:
+            path: A CoNLL-U file, or a folder of them.
+            min_count: Words and contexts that occur fewer times are dropped.
+            field: Whether a word is the token's ``"form"`` or its ``"lemma"``.
+            subsample, vocabulary, independent_copies, encoding: As for ``Corpus``.
+
+        Returns:
+            A corpus whose documents are sentences. The sentences of one file, or under one
+            ``# newdoc`` line, form a cluster.
 
         >>> rows = ["1 Cats cat NOUN _ _ 2 nsubj _ _", "2 purr purr VERB _ _ 0 root _ _"]
         >>> _ = (folder / "a.conllu").write_text("\\n".join(rows).replace(" ", "\\t"))
@@ -193,13 +201,24 @@ class Corpus(PairData):
         self.contexts = rule.contexts(Tokens(self.text, self.lookup), self.words, self.min_count)
 
     def with_window(self, size: int) -> Corpus:
-        """The same tokens under a window of another size."""
+        """Change the size of the window, without reading the text again.
+
+        Args:
+            size: How many tokens on each side of a word are its contexts.
+
+        Returns:
+            A new corpus, which shares its tokens with this one.
+
+        >>> corpus.with_window(2).settings["window"]
+        2
+        """
         other = copy.copy(self)
         other._set_rule(self.weighting.window.resized(size), self.weighting.subsample, self.phrases)
         return other
 
     @property
     def word_counts(self) -> np.ndarray:
+        """How often each of ``words`` occurs in the text, as an array."""
         return self._word_counts
 
     @property
@@ -208,29 +227,32 @@ class Corpus(PairData):
 
     @property
     def unit(self) -> str:
+        """The kind of independent unit that intervals are across, such as ``"line"``."""
         return self.text.unit
 
     @property
     def n_units(self) -> int:
+        """The number of independent units: clusters, or else distinct documents."""
         return self.text.n_units
 
     @property
     def phrases(self) -> list[Phrase]:
-        """The words of each phrase that is joined. Found phrases come strongest first."""
+        """The words of each joined phrase. Phrases that were found come strongest first."""
         return list(self.weighting.phrases)
 
     @property
     def n_documents(self) -> int:
+        """The number of documents that are not empty."""
         return len(self.text.starts)
 
     @property
     def n_tokens(self) -> int:
-        """All tokens, those outside the vocabulary too."""
+        """The number of tokens, including those outside the vocabulary."""
         return int(self.text.lengths.sum())
 
     @property
     def settings(self) -> Settings:
-        """How the text was read and its pairs were weighted."""
+        """A dict of how the text was read and how its pairs are weighted."""
         return {
             "tokens": self.n_tokens,
             "documents": self.n_documents,
@@ -252,10 +274,17 @@ class Corpus(PairData):
         return kinds * memory.expected_cells(self.word_counts, reach / kinds)
 
     def counts(self, rows: np.ndarray | None = None) -> PairCounts:
-        """Count the pairs. The result is not kept, since it is many times the text's size.
+        """Count how often each word meets each context.
 
-        A fit counts subsets of the text again, so to change counts, edit a copy of the matrix and
-        make a new ``PairCounts`` of it.
+        The corpus does not keep the counts, since they are many times the size of the text. To
+        edit them, change a copy of the matrix and make a new ``PairCounts`` of it: a fit of these
+        counts goes back to the text for its intervals.
+
+        Args:
+            rows: A Boolean array with an entry for each word. The other words' rows stay empty.
+
+        Returns:
+            ``PairCounts``, whose ``matrix`` has a row for each word and a column for each context.
 
         >>> Corpus(["a b"], min_count=1, subsample=None).counts().matrix.toarray().tolist()
         [[0.0, 1.0], [1.0, 0.0]]
@@ -270,10 +299,18 @@ class Corpus(PairData):
         return counts
 
     def split(self, test: float = 0.1, seed: int = 0) -> tuple[Corpus, Corpus]:
-        """Training and test corpora, with one vocabulary and the training part's weights.
+        """Divide the corpus at random into training text and test text.
 
-        Whole clusters, or else whole documents, go to one side, and about ``test`` of the tokens
-        are held out. With fewer than 20 of them, contiguous passages do, with a warning.
+        A cluster, or else a document, goes whole to one side. A corpus with fewer than 20 of them
+        is cut into contiguous passages, with a warning.
+
+        Args:
+            test: About what share of the tokens to hold out.
+            seed: Of the random choice.
+
+        Returns:
+            The training corpus and the test corpus. Both have this corpus's vocabulary, and the
+            subsampling weights of the training text.
 
         >>> [part.n_documents for part in corpus.split(test=0.2)]
         [240, 60]
@@ -335,9 +372,13 @@ class Corpus(PairData):
         return documents, peaks / np.maximum(self.word_counts, 1)
 
     def frequencies(self) -> Table:
-        """Each word's ``count``, its ``documents``, and the ``top_share`` of it in one of them.
+        """How often each word occurs, and how widely it is spread over the documents.
 
-        A name used 900 times in one novel is frequent, but it is not well measured.
+        A name that is used 900 times in one novel is frequent, but it is not well measured.
+
+        Returns:
+            A table by word, with its ``count``, the number of ``documents`` that hold it, and
+            ``top_share``, the largest share of its uses in any one document.
 
         >>> Corpus(["a a a b", "a b"], min_count=1).frequencies().loc["a"].tolist()
         [4.0, 2.0, 0.75]
@@ -349,10 +390,17 @@ class Corpus(PairData):
     def passages(
         self, word: str, context: str | None = None, *, width: int = 8, limit: int = 10
     ) -> Table:
-        """Where ``word`` occurs or, given ``context``, where the two make a pair.
+        """Show where a word occurs, or where it meets a context.
 
-        A row holds the document's position in the source, from 0, and the tokens up to ``width``
-        on each side. The rows are spread evenly over the ``attrs["found"]`` that there are.
+        Args:
+            word: A word of the vocabulary.
+            context: Another word. Only the places where it is in the window are then shown.
+            width: How many tokens to show on each side.
+            limit: The most rows to give. They are spread evenly over all the places.
+
+        Returns:
+            A table with the ``document``, by its position in the source from 0, and the tokens of
+            the ``passage``. Its ``attrs["found"]`` is the number of places in all.
 
         >>> Corpus(["a b", "x a y c z"], min_count=1).passages("a", "c", width=0)
            document passage
@@ -365,10 +413,16 @@ class Corpus(PairData):
         return find_passages(tokens, self.weighting, list(words), width, limit)
 
     def covariates(self, names: str | Iterable[str]) -> Table:
-        """Columns of the table that this corpus was made from, by each document's position there.
+        """Get other columns of the table that this corpus was made from.
 
-        Labels that were given as lists are called ``cluster``, ``time`` and ``groups``. A file is
-        read again for its columns, and those of a CSV file are text.
+        A file is read again for its columns, and those of a CSV file come back as text.
+
+        Args:
+            names: A column's name, or a list of them. Labels that were passed as lists are called
+                ``"cluster"``, ``"time"`` and ``"groups"``.
+
+        Returns:
+            A table with a row for each document, indexed by its position in the source.
 
         >>> rows = [{"speech": "a b", "party": "Whig"}, {"speech": "b a", "party": "Tory"}]
         >>> Corpus(rows, text="speech", min_count=1).covariates("party")["party"].tolist()

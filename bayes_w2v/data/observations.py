@@ -19,11 +19,15 @@ _RUNS = 40  # twice the fewest units that calibrate well, so that each half has 
 
 
 class Observations(Dataset):
-    """A matrix of occasions by items, for ``EFE``. What is not listed is zero.
+    """Values of items on occasions, such as products in baskets: the data for ``EFE``.
+
+    An item that is not listed for an occasion has the value zero there.
 
     Args:
-        data: A long DataFrame, with ``occasion``, ``item`` and perhaps ``value`` naming columns;
-            or a wide DataFrame, an array or a sparse matrix, with a row for each occasion.
+        data: A long DataFrame, with a row for each item on each occasion. Or a wide DataFrame, an
+            array or a sparse matrix, with a row for each occasion and a column for each item.
+        occasion, item: The columns of a long DataFrame that name the occasion and the item.
+        value: Its column of values. Without one, each row counts 1.
         items: Names for the columns of an array or a matrix.
         neighbors: An (items, items) matrix whose row ``i`` weighs the contexts of item ``i``, or a
             DataFrame of one, labeled by item. By default every other item is a context.
@@ -91,6 +95,7 @@ class Observations(Dataset):
 
     @property
     def n_occasions(self) -> int:
+        """The number of occasions, which are the rows of ``matrix``."""
         return int(self.matrix.shape[0])
 
     @property
@@ -103,7 +108,7 @@ class Observations(Dataset):
 
     @property
     def word_counts(self) -> np.ndarray:
-        """On how many occasions each item is not zero."""
+        """For each item, the number of occasions on which it is not zero."""
         return np.bincount(self.matrix.indices, minlength=len(self.words))
 
     @property
@@ -115,7 +120,14 @@ class Observations(Dataset):
         return float(self.matrix.nnz)
 
     def split(self, test: float = 0.1, seed: int = 0) -> tuple[Observations, Observations]:
-        """Training and test occasions, by whole units.
+        """Divide the occasions at random into training and test data, keeping clusters whole.
+
+        Args:
+            test: About what share of the occasions to hold out.
+            seed: Of the random choice.
+
+        Returns:
+            The training ``Observations`` and the test ones, with the same items.
 
         >>> [part.n_occasions for part in Observations(np.ones((80, 3))).split(0.25)]
         [60, 20]

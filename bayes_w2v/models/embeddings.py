@@ -44,10 +44,17 @@ class _Conditionals[Data: Dataset](Model[Data]):
 
 @dataclass(frozen=True)
 class CBOW(_Conditionals[Corpus]):
-    """Bernoulli embeddings: a token is word ``w`` with the log odds u_w . h + a_w.
+    """Predicts each token from the words around it: Bernoulli embeddings (Rudolph et al. 2016).
 
-    ``h`` is the weighted sum of the window's context vectors. Each token is set against
-    ``negatives`` words, drawn by their frequency to the power ``noise_exponent``.
+    A token is the word w with the log odds u_w . h + a_w, where h is the weighted sum of the
+    context vectors in its window.
+
+    Args:
+        dim, prior: As for ``SkipGram``. The prior's scale is 0.3 unless it is stated.
+        bias: Whether to fit the biases a.
+        energy: Only the default, the dot product, is allowed.
+        negatives: The number of noise words that each token is told from.
+        noise_exponent: Noise words are drawn by their frequency to this power.
 
     >>> bw.fit(CBOW(dim=4), corpus, "map").closer("cat", "dog", "rice").value > 0
     True
@@ -83,17 +90,21 @@ class CBOW(_Conditionals[Corpus]):
 
 @dataclass(frozen=True)
 class EFE(_Conditionals[Observations]):
-    """Each item's value, given the other items' values on the same occasion.
+    """Exponential family embeddings (Rudolph et al. 2016), for ``Observations``.
 
-    The context ``h`` is the contexts' vectors, each times its value.
+    Each item's value is predicted from the other items on the same occasion. Its context h is the
+    sum of their context vectors, each times its value.
 
     Args:
+        dim, prior: As for ``SkipGram``.
+        bias: Whether each item has a base rate a or, if Gaussian, a mean.
+        energy: Only the default, the dot product, is allowed.
         family: ``"poisson"`` has the mean exp(u . h + a). ``"gaussian"`` has the mean u . h, on
             values that are standardized item by item, and a fitted noise for each item.
         nonnegative: Vectors are positive, with a log-normal prior, so contexts can only add.
             Poisson then takes its additive form, with the mean exp(a) u . h.
         zero_weight: For Poisson: how much a zero counts, from 0 to 1.
-        context: ``"sum"`` lets ``h`` grow with the occasion. ``"mean"`` scales it to a typical one.
+        context: ``"sum"`` lets h grow with the occasion. ``"mean"`` scales it to a typical one.
 
     >>> baskets = np.random.default_rng(0).poisson(1.0, (200, 6))
     >>> bw.fit(EFE(dim=2), baskets, "map", steps=20).predict(baskets).shape

@@ -132,10 +132,14 @@ class _ByFeatures(Prior):
 
 @dataclass(frozen=True, eq=False)
 class Subwords(_ByFeatures):
-    """``Features`` whose features are a word's character n-grams (Bojanowski et al. 2017).
+    """Draws each word's vector around those of its character n-grams (Bojanowski et al. 2017).
 
-    They are from ``shortest`` to ``longest`` characters long, with a mark at each end of the word.
-    ``scale`` and ``share`` are as in ``Features``.
+    Rare words then borrow from their relatives, and words outside the vocabulary get vectors too.
+    This is ``Features`` with the n-grams as the features. Each end of a word has a mark.
+
+    Args:
+        shortest, longest: The range of the n-grams' lengths, in characters.
+        scale, share: As for ``Features``.
 
     >>> Subwords(4, 4).features_of("cats")
     ['<cat', 'cats', 'ats>']

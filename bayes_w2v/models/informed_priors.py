@@ -193,10 +193,16 @@ class Pretrained(_Informed):
 
 @dataclass(frozen=True, eq=False)
 class Anchors(_Informed):
-    """Gives the first dimension a meaning (Hurtado Bodell et al. 2019).
+    """Gives the first dimension a meaning, by fixing some words there (Hurtado Bodell et al. 2019).
 
-    There, ``positive`` words are pinned at ``value``, ``negative`` ones at minus that, and
-    ``neutral`` ones at zero. The rest is under ``Normal(scale)``. The frame keeps the meaning.
+    The fitted vectors keep that dimension, so ``fit[word][0]`` places any word on it.
+
+    Args:
+        positive: Words whose first coordinate is fixed at ``value``.
+        negative: Words whose first coordinate is fixed at minus ``value``.
+        neutral: Words whose first coordinate is fixed at zero.
+        value: How far each end is from zero.
+        scale: Of the ``Normal`` prior on all the other coordinates. By default ``fit`` chooses it.
 
     >>> prior = Anchors(["cat", "dog"], ["rice", "soup"])
     >>> fit = bw.fit(bw.SkipGram(4, prior=prior), corpus, "map", steps=30)

@@ -39,10 +39,19 @@ class PairModel(Model[PairData]):
         word_bias: Tensor | None = None,
         context_bias: Tensor | None = None,
     ) -> Tensor:
-        """This model's likelihood alone, as the last line of a Pyro model of your own.
+        """Use this model's likelihood alone, as the last line of a Pyro model of your own.
 
-        The vectors are (words, dim) and (contexts, dim), and each bias has a number for each row.
         It makes no dense matrix, and ``fit`` runs it at full speed.
+
+        Args:
+            counts: The ``PairCounts`` that your model was called with.
+            word_vectors: A tensor of shape (words, dim).
+            context_vectors: A tensor of shape (contexts, dim).
+            word_bias, context_bias: A number for each word, and for each context, to add to the
+                logits. By default there are none.
+
+        Returns:
+            The value of the observed site ``pairs``, which a model may ignore.
 
         >>> counts, u = corpus.counts(), torch.zeros(18, 2)
         >>> list(pyro.poutine.trace(SkipGram().observe).get_trace(counts, u, u).observation_nodes)
@@ -97,11 +106,17 @@ class PairModel(Model[PairData]):
         frequencies: ArrayLike | None = None,
         seed: int = 0,
     ) -> Simulation:
-        """Draw vectors from the prior, then ``pairs`` pairs from them, or as many on average.
+        """Draw vectors from the prior, and then pairs from those vectors.
 
-        ``words`` is a number or a list. The biases are the logs of ``frequencies``, one per word,
-        which are equal by default. Except in ``Boltzmann``, they also say how often each word is
-        drawn.
+        Args:
+            words: The size of the vocabulary, or a list of its words.
+            pairs: How many pairs to draw. Where the counts are independent, this is their mean sum.
+            frequencies: A positive number for each word; by default all are equal. Their logs are
+                the biases. Except in ``Boltzmann``, they also say how often each word is drawn.
+            seed: Of all the draws.
+
+        Returns:
+            A ``Simulation``, with the ``counts`` and the true vectors.
 
         >>> SkipGram(dim=2).simulate(10, 500).counts.matrix.sum().item()
         500.0
@@ -134,10 +149,18 @@ class PairModel(Model[PairData]):
 
 
 class SkipGram(PairModel):
-    """P(c | w) is proportional to exp(u_w . v_c + b_c) (Mikolov et al. 2013).
+    """The skip-gram model (Mikolov et al. 2013), which predicts a context from a word.
 
-    ``bias=False`` drops b. The sites are ``word_vectors``, ``context_vectors``, ``context_bias``
-    and ``pairs``.
+    P(c | w) is proportional to exp(u_w . v_c + b_c). The Pyro sites are ``word_vectors`` (u),
+    ``context_vectors`` (v), ``context_bias`` (b) and the observed ``pairs``.
+
+    Args:
+        dim: The length of each vector, or ``"auto"`` to choose it on held-out text.
+        bias: Whether to fit the biases, which take up how frequent each context is.
+        prior: The prior on the vectors, from ``bw.priors`` or a Pyro function of your own. By
+            default it is normal, with a scale that is chosen on held-out text.
+        energy: How two vectors are compared, from ``bw.energies``. By default it is minus their
+            dot product.
 
     >>> SkipGram(dim=50, prior=bw.priors.Normal(0.25))
     SkipGram(dim=50, bias=True, prior=Normal(scale=0.25), energy=Dot())
@@ -148,9 +171,13 @@ class SkipGram(PairModel):
 
 
 class Boltzmann(PairModel):
-    """P(c, w) = exp(-E) / Z, with the energy E = -(u_w . v_c + a_w + b_c).
+    """A joint distribution over pairs: P(w, c) = exp(-E) / Z, with E = -(u_w . v_c + a_w + b_c).
 
-    ``bias=False`` drops a and b. The sites are those of ``SkipGram``, and ``word_bias``.
+    The Pyro sites are those of ``SkipGram``, and ``word_bias`` (a).
+
+    Args:
+        dim, prior, energy: As for ``SkipGram``.
+        bias: Whether to fit the biases a and b.
 
     >>> Boltzmann(dim=50, bias=False).has_bias
     (False, False)
@@ -160,7 +187,11 @@ class Boltzmann(PairModel):
 
 
 class Poisson(PairModel):
-    """Each count is Poisson with the mean exp(u_w . v_c + a_w + b_c).
+    """Each pair's count is an independent Poisson draw with the mean exp(u_w . v_c + a_w + b_c).
+
+    Args:
+        dim, prior, energy: As for ``SkipGram``.
+        bias: Whether to fit the biases a and b.
 
     >>> bw.fit(Poisson(dim=4), corpus, "map", steps=30).closer("cat", "dog", "rice").value > 0
     True
@@ -176,7 +207,11 @@ class Poisson(PairModel):
 
 @dataclass(frozen=True)
 class NegativeBinomial(Poisson):
-    """``Poisson`` with the variance m + m^2 / ``shape``, so that large counts weigh less.
+    """Like ``Poisson``, but with more variance, so that large counts weigh less.
+
+    Args:
+        dim, bias, prior, energy: As for ``Poisson``.
+        shape: A count with the mean m has the variance m + m^2 / ``shape``.
 
     >>> NegativeBinomial(dim=50, shape=2).shape
     2.0
@@ -198,9 +233,14 @@ class NegativeBinomial(Poisson):
 class NegativeSampling(PairModel):
     """word2vec's own objective (Mikolov et al. 2013; Goldberg and Levy 2014).
 
-    A logistic model on u_w . v_c tells each pair from ``negatives`` noise pairs, whose contexts
-    follow their frequency to the power ``noise_exponent``. The noise is taken in expectation.
-    ``bias=True`` adds biases, which word2vec lacks.
+    A logistic model on u_w . v_c tells each real pair from noise pairs. The noise is taken in
+    expectation, so none is drawn.
+
+    Args:
+        dim, prior, energy: As for ``SkipGram``.
+        bias: Whether to add biases, which word2vec lacks.
+        negatives: The number of noise pairs for each real pair.
+        noise_exponent: A noise pair's context follows the contexts' frequencies to this power.
 
     >>> NegativeSampling(dim=50, negatives=10).has_bias
     (False, False)
@@ -246,7 +286,17 @@ def noise_shares(totals: np.ndarray, exponent: float) -> np.ndarray:
 @isolated_methods
 @dataclass(frozen=True)
 class Simulation:
-    """Simulated counts, and the true parameters behind them."""
+    """The result of ``simulate``: counts, and the true parameters behind them.
+
+    Attributes:
+        counts: The simulated ``PairCounts``, ready for ``fit``.
+        vectors, context_vectors: The true vectors, as (words, dim).
+        word_bias, context_bias: The true biases.
+        energy: The model's energy.
+
+    >>> SkipGram(dim=2).simulate(10, 500).vectors.shape
+    (10, 2)
+    """
 
     counts: PairCounts
     vectors: np.ndarray
@@ -256,7 +306,17 @@ class Simulation:
     energy: Energy
 
     def probabilities(self, rows: Rows = slice(None)) -> np.ndarray:
-        """The true P(c | w), as (words, contexts), for all words or some ``rows``."""
+        """The true probability of each context given a word.
+
+        Args:
+            rows: The positions of the words to give. By default, all of them.
+
+        Returns:
+            An array of shape (words, contexts), whose rows sum to 1.
+
+        >>> SkipGram(dim=2).simulate(10, 500).probabilities().shape
+        (10, 10)
+        """
         arrays = self.vectors, self.context_vectors, self.word_bias, self.context_bias
         logits = Logits(self.energy, Tables(*map(torch.from_numpy, arrays)))
         return torch.softmax(logits.at(logits.raw.left[rows]), dim=-1).numpy()

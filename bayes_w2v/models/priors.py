@@ -70,6 +70,18 @@ class Prior:
     # What a prior on the rows may state. A fit estimates the precision if it is not stated.
 
     def row_precisions(self, side: int) -> Tensor | float | None:
+        """State the prior's precision, so that ``fit`` need not estimate it.
+
+        Args:
+            side: 0 for the words and 1 for the contexts.
+
+        Returns:
+            One over the variance of a coordinate: a number, or a tensor with one for each row.
+            The default, ``None``, leaves it to be estimated.
+
+        >>> Normal(0.5).row_precisions(0)
+        4.0
+        """
         return None
 
     def coordinate_precisions(self, side: int, by_row: Tensor) -> Tensor:
@@ -125,9 +137,11 @@ class Prior:
 
 @dataclass(frozen=True)
 class Normal(Prior):
-    """Every coordinate is Normal(0, ``scale``).
+    """The default prior: every coordinate of every vector is normal around zero.
 
-    With ``scale=None``, ``fit`` chooses it from the data, and plain Pyro inference uses 0.3.
+    Args:
+        scale: The standard deviation. By default ``fit`` chooses it on held-out text, and plain
+            Pyro inference uses 0.3.
 
     >>> Normal(0.25).row_precisions(0)
     16.0

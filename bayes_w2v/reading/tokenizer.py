@@ -63,7 +63,9 @@ _LINK = regex.compile(
 
 @dataclass(frozen=True, kw_only=True)
 class Tokenizer:
-    """Words are runs of letters, marks and digits, in any script.
+    """Splits text into words, which are runs of letters, marks and digits in any script.
+
+    Call it on a string to get a list of words, or pass it to ``Corpus`` as ``tokenizer=``.
 
     Args:
         lowercase: Put words in lower case.
@@ -137,7 +139,13 @@ class Tokenizer:
 
 
 def tokenize(text: str) -> list[str]:
-    """The words of a text, as ``Corpus`` reads them by default. ``Tokenizer`` has the rules.
+    """Split a text into words, as ``Corpus`` does by default. ``Tokenizer`` has the rules.
+
+    Args:
+        text: Any string.
+
+    Returns:
+        A list of its words, in order and in lower case.
 
     >>> tokenize("Don’t stop--_ever_, New_York! https://example.org")
     ["don't", 'stop', 'ever', 'new_york']

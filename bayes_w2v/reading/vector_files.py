@@ -26,9 +26,16 @@ _SHORTEST_CUT_WORD = 45  # word2vec.c's tools cut at 50 bytes or at 100
 def read_vectors(
     path: str | PathLike[str], *, binary: bool | None = None, encoding: str | None = None
 ) -> Table:
-    """A word2vec or GloVe file as a table with a row per word. It may be compressed.
+    """Read word vectors from a word2vec or GloVe file.
 
-    ``binary`` defaults to whether the name holds ``.bin``. Of a repeated word the first row counts.
+    Args:
+        path: The file, which may be compressed.
+        binary: Whether it is in word2vec's binary format. By default, if its name has ``.bin``.
+        encoding: Of the words, if they are not UTF-8.
+
+    Returns:
+        A table with a row for each word and a column for each dimension. If a word is repeated,
+        its first row counts.
 
     >>> _ = (folder / "glove.txt").write_text("cat 1 0\\ndog 0.5 2\\n")
     >>> read_vectors(folder / "glove.txt").loc["dog"].tolist()

@@ -56,6 +56,9 @@ def regress(
         cluster: The column that names the independent units. By default they are the corpus's.
         level: The probability of every interval.
 
+    Returns:
+        A ``Regression``, whose ``table`` has a size and a p-value for each term of the formula.
+
     >>> bool(regress(point, dated, "cat", "year").table.loc["year", "p"] < 0.001)
     True
     """
@@ -156,7 +159,16 @@ class Regression:
         return f", with {counts.min()} for {' and '.join(map(str, values))}"
 
     def at(self, values: Mapping[str, object] | None = None, /, **more: object) -> Usage:
-        """The word's use if every document had these values, and its own for the other covariates.
+        """Predict how the word is used at some values of the covariates.
+
+        The covariates that are not named keep each document's own values, and are averaged over.
+
+        Args:
+            values: A dict from covariates to values, for names that cannot be keywords.
+            **more: The same as keywords, as in ``party="D"``.
+
+        Returns:
+            A ``Usage``, which has the word's vector there, and its similarities to other words.
 
         >>> regression.at(year=2000).vector.value.shape
         (4,)
@@ -194,12 +206,19 @@ class Regression:
         width: int = 100,
         columns: Iterable[str] = (),
     ) -> Table:
-        """The uses that drive a term, by default the first, in the text as it was written.
+        """Quote the uses of the word that drive a term, from the text as it was written.
 
-        There are ``topn`` for each category, or for each end of a number, with about ``width``
-        characters on each side. A row has its document's position, covariates and labels, and any
-        other ``columns``. ``leaning`` is how far the use lies toward its side, in the units of
-        ``size``. Noise has such passages too, so read them beside ``p``.
+        Noise has such passages too, so read them beside the term's ``p``.
+
+        Args:
+            term: A row of ``table``; by default the first.
+            topn: How many uses to give for each category, or for each end of a number.
+            width: About how many characters to show on each side.
+            columns: Other columns of the source to show.
+
+        Returns:
+            A table with each use's ``document``, its covariates and labels, and the ``passage``.
+            ``leaning`` is how far the use lies toward its side, in the units of ``size``.
 
         >>> list(regression.passages("year"))
         ['document', 'year', 'leaning', 'passage']
@@ -214,7 +233,15 @@ class Regression:
         return self._uses.passages(leanings, self._sides(own), labels, topn, width)
 
     def plot(self, covariate: str | None = None, words: Words = (), ax: Axes | None = None) -> Axes:
-        """Each term's size or, along a ``covariate``, the word's similarity to some ``words``.
+        """Plot each term's size, or the word's similarity to other words along a covariate.
+
+        Args:
+            covariate: The column to put on the horizontal axis. Without one, the sizes are shown.
+            words: With a covariate, the words whose similarity to show.
+            ax: Matplotlib axes to draw on; by default new ones.
+
+        Returns:
+            The axes.
 
         >>> regression.plot().get_xlabel()
         'Size of the effect, with 90% interval'

@@ -65,6 +65,12 @@ class Usage:
 
     The intervals are across clusters. A similarity's also holds the other word's uncertainty, if
     the fit has any: a MAP fit's vectors count as exact.
+
+    Attributes:
+        values: The covariates' values that it is for.
+
+    >>> regression.at(year=2000)
+    Usage(cat at year=2000)
     """
 
     _fit: Fit
@@ -75,12 +81,18 @@ class Usage:
 
     @property
     def vector(self) -> Estimate:
-        """(dim,), in the frame of the fit's ``vectors``."""
+        """An ``Estimate`` of the word's vector, in the coordinates of the fit's ``vectors``."""
         sd = np.linalg.norm(self._vector.errors, axis=0)
         return self._vector.estimate(self._vector.value, sd, self._level, np.inf)
 
     def similarity(self, words: Words) -> Estimate:
-        """The cosine with a word of the fit, or with each of a list, corrected for noise.
+        """The cosine between this use of the word and other words, corrected for noise.
+
+        Args:
+            words: A word of the fit, or a list of them.
+
+        Returns:
+            An ``Estimate``, with a number for each word.
 
         >>> regression.at(year=2000).similarity("rice").low > 0.5
         True
@@ -88,9 +100,15 @@ class Usage:
         return self._along(self._vector.unit(), words, 1)
 
     def most_similar(self, topn: int = 10) -> Table:
-        """The nearest words of the fit.
+        """The words of the fit that are nearest to this use of the word.
 
-        They are partly chosen by luck, which is taken off their cosines.
+        The top of a noisy ranking is partly there by chance. That bias is taken off the cosines.
+
+        Args:
+            topn: How many words to list.
+
+        Returns:
+            A table with each ``word``, its ``similarity`` with an interval, and its ``count``.
 
         >>> regression.at(year=2000).most_similar(1)["word"][0] in TOPICS[1]
         True
@@ -100,7 +118,16 @@ class Usage:
         return self._table(rows[:topn], "similarity", vector, luck, 1)
 
     def difference(self, other: Usage, words: Words) -> Estimate:
-        """``similarity`` here less that at ``other``, for words that were chosen in advance.
+        """How much nearer some words are to this use than to another.
+
+        Choose the words in advance. To search for them, use ``versus``.
+
+        Args:
+            other: Another ``Usage`` from the same regression.
+            words: A word of the fit, or a list of them.
+
+        Returns:
+            An ``Estimate`` of the ``similarity`` here minus that at ``other``.
 
         >>> regression.at(year=2000).difference(regression.at(year=1900), "rice").low > 0
         True
@@ -108,9 +135,15 @@ class Usage:
         return replace(self._along(self._gap(other), words, 2), signed=True)
 
     def versus(self, other: Usage, topn: int = 10) -> Table:
-        """The words that tell the two apart: ``topn`` that are nearer here, then as many there.
+        """Find the words that best tell this use from another.
 
-        Their ``difference`` allows for their luck, as in ``most_similar``.
+        Args:
+            other: Another ``Usage`` from the same regression.
+            topn: How many words to list for each side.
+
+        Returns:
+            A table of the words that are nearer here, and then those that are nearer to ``other``.
+            Their ``difference`` in cosine is corrected for the search, as in ``most_similar``.
 
         >>> table = regression.at(year=2000).versus(regression.at(year=1900), topn=1)
         >>> table["word"][0] in TOPICS[1], table["word"][1] in TOPICS[0]

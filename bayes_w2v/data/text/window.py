@@ -99,12 +99,14 @@ def _settings(name: str, size: int | None, weighted: bool, side: str | None) -> 
 
 @dataclass(frozen=True)
 class Window(Rule):
-    """The tokens within ``size`` positions of a word.
+    """Takes the tokens near a word as its contexts. Pass it to ``Corpus`` as ``window=``.
 
-    With ``weighted=True`` a context at distance ``k`` weighs ``(size - k + 1) / size``, the
-    expectation of word2vec's randomly shrunk window. ``side="right"`` takes only the tokens that
-    follow the word, and ``"left"`` only those before it. With ``positional=True`` each offset has
-    its own contexts, such as ``"the/-1"``.
+    Args:
+        size: How many positions the window reaches on a side.
+        weighted: Whether nearer contexts count more. One at distance ``k`` then weighs
+            ``(size - k + 1) / size``, the expectation of word2vec's randomly shrunk window.
+        side: ``"right"`` takes only the tokens after the word, and ``"left"`` only those before.
+        positional: Whether each offset has contexts of its own, such as ``"the/-1"``.
 
     >>> Window(2, weighted=False, side="right")
     Window(size=2, weighted=False, side='right', positional=False)
@@ -177,9 +179,12 @@ class Window(Rule):
 
 @dataclass(frozen=True)
 class WholeSet(Rule):
-    """Every other word of the document, as for shopping baskets. Repeats count once.
+    """Takes every other word of the document as a context, as for shopping baskets.
 
-    With ``weighted=True`` a word's pairs in one set weigh 1 together, so large sets count less.
+    Pass it to ``Corpus`` as ``window=``. A word that is repeated in a document counts once.
+
+    Args:
+        weighted: Whether a word's pairs in one set weigh 1 together, so that large sets count less.
 
     >>> bw.Corpus([["a", "b", "c"]], min_count=1, window=WholeSet(), subsample=None).counts()
     PairCounts(3 words, 3 contexts, 6 cells, 6 pairs)
