@@ -19,6 +19,7 @@ class Conditional:
 
     Attributes:
         gain: A factor on the context, which is a sum or, if ``averaged``, a mean.
+        pseudo_count: Empty contexts that join a mean, and shrink that of a few toward zero.
         centers, scales: Gaussian values are standardized by these, item by item.
         noise: The standard deviation of a standardized value about its prediction, once fitted.
         targets, sources, weights: The edges of the neighbor graph, if there is one.
@@ -35,6 +36,7 @@ class Conditional:
     targets: np.ndarray | None = None
     sources: np.ndarray | None = None
     weights: np.ndarray | None = None
+    pseudo_count: float = 0.0
 
     def standardized(self, values: np.ndarray, columns: np.ndarray | slice = slice(None)) -> Tensor:
         return torch.from_numpy((values - self.centers[columns]) / self.scales[columns]).float()
@@ -53,7 +55,7 @@ class Conditional:
     def context_scales(self, values: Tensor) -> Tensor:
         """The factor on each cell's sum of contexts; zero where it has no context."""
         sizes = self.gather(torch.ones_like(values[:1]) if self.gaussian else values)
-        scales = self.gain / sizes if self.averaged else torch.full_like(sizes, self.gain)
+        scales = self.gain / (sizes + self.pseudo_count) if self.averaged else self.gain
         return torch.where(sizes > 1e-6, scales, 0).expand_as(values)
 
     def natural(self, values: Tensor, tables: Tables, scales: Tensor) -> Tensor:

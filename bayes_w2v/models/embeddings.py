@@ -25,6 +25,10 @@ from bayes_w2v.models.likelihoods.tokens import NEEDS_TOKENS, Tokens
 from bayes_w2v.models.model import Model, as_tensor
 from bayes_w2v.models.pair_models import check_noise, noise_shares
 
+# The mean of a few contexts varies far more than that of many, and in an exponent its rates would
+# explode. So it is shrunk by this share of a typical occasion. From 0.3 to 1 predict about alike.
+_PSEUDO_SHARE = 0.5
+
 
 class _Conditionals[Data: Dataset](Model[Data]):
     def __post_init__(self) -> None:
@@ -104,7 +108,8 @@ class EFE(_Conditionals[Observations]):
         nonnegative: Vectors are positive, with a log-normal prior, so contexts can only add.
             Poisson then takes its additive form, with the mean exp(a) u . h.
         zero_weight: For Poisson: how much a zero counts, from 0 to 1.
-        context: ``"sum"`` lets h grow with the occasion. ``"mean"`` scales it to a typical one.
+        context: ``"sum"`` lets h grow with the occasion. ``"mean"`` scales it to a typical one,
+            and in the exponent shrinks it toward zero where the occasion has few items.
 
     >>> baskets = np.random.default_rng(0).poisson(1.0, (200, 6))
     >>> bw.fit(EFE(dim=2), baskets, "map", steps=20).predict(baskets).shape
@@ -172,6 +177,9 @@ class EFE(_Conditionals[Observations]):
         gain = 1.0 if self.nonnegative or self.context == "sum" else max(typical, 1) ** 0.5
         kind = gaussian, bool(self.nonnegative), self.context == "mean"
         found = Conditional(*kind, float(self.zero_weight), float(gain), centers, scales)
+        if found.averaged and not (gaussian or self.nonnegative):
+            pseudo_count = float(_PSEUDO_SHARE * typical * matrix.data.mean())
+            found = replace(found, gain=found.gain * (1 + _PSEUDO_SHARE), pseudo_count=pseudo_count)
         if graph is None:
             return found
         targets, sources = (ends.astype(np.int64) for ends in graph.coords)

@@ -70,7 +70,7 @@ SECTIONS: dict[str, Section[Any]] = {
     "conditional": Section(
         Conditional,
         "gaussian nonnegative averaged zero_weight gain centers scales noise targets sources "
-        "weights",
+        "weights pseudo_count",
     ),
     "slices": Section(
         Slices,

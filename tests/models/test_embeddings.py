@@ -153,6 +153,16 @@ def test_a_prediction_never_sees_its_own_value(shop):
     assert found[0] > 10 * found[2]
 
 
+def test_an_occasion_of_few_items_is_not_predicted_to_be_huge():
+    """Each of four tastes has its own items, and most people pick about thirty of them."""
+    rng = np.random.default_rng(0)
+    tastes = np.kron(np.eye(4), np.ones(40))[rng.integers(4, size=200)]
+    values = rng.poisson(tastes * rng.uniform(0.5, 1, (200, 1)))
+    fit = bw.fit(bw.EFE(8, prior=bw.priors.Normal(1)), values, "map", steps=60)
+    single_items = np.eye(160)
+    assert fit.predict(single_items).sum(axis=1).max() < 2 * values.sum(axis=1).max()
+
+
 def test_every_form_of_data_gives_the_same_matrix(shop):
     table, data, _ = shop
     wide = pd.crosstab(table["basket"], table["product"])[data.words]
