@@ -21,8 +21,9 @@ type Described = Mapping[str, Labels] | pd.Series | pd.DataFrame | Callable[[str
 # Held-out English and Russian text is predicted best near this share, and nearly as well from 0.4
 # to 0.8. The scale, which is chosen for each corpus, makes up for the rest.
 _SHARE = 0.6
-# Of conjugate gradients, at the start and after each step. More change no score.
-_FIRST_ITERATIONS, _ITERATIONS = 10, 2
+# Of coordinate descent, at the start and after each step. On 69,000 words, three from zero come
+# within 1% of the least loss.
+_FIRST_SWEEPS, _SWEEPS = 3, 1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,7 +71,7 @@ class FeaturePrior(Prior):
         features = earlier["feature_vectors"] if earlier else torch.zeros(size, words.shape[1])
         relevance = earlier["feature_scales"] if earlier else torch.ones(size)
         ridge = self._ridge(relevance)
-        self.table.regress_(features, words, ridge, _ITERATIONS if earlier else _FIRST_ITERATIONS)
+        self.table.regress_(features, words, ridge, _SWEEPS if earlier else _FIRST_SWEEPS)
         return {
             "feature_scales": self.table.relevance(features, relevance, ridge),
             "feature_vectors": features,

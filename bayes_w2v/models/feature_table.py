@@ -11,9 +11,10 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
+from bayes_w2v.kernels.ridge import descend_
+
 _TELLING_COUNT = 20  # uses at which a word's data weighs about as much as its prior
 _PSEUDO_EVIDENCE = 0.05  # keeps a scale that no word informs typical; 0.3 predicts text worse
-_SOLVED = 1e-12  # a squared residual at float32's rounding, below which products underflow
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,21 +62,11 @@ class FeatureTable:
         sums = _product(self.design, by_feature.flatten(1))
         return sums.unflatten(1, by_feature.shape[1:]).movedim(0, -2)
 
-    def regress_(self, features: Tensor, words: Tensor, ridge: Tensor, iterations: int) -> None:
-        """Move ``features`` toward the ridge solution, by preconditioned conjugate gradients."""
-        ridge, diagonal = ridge[:, None], (self._weights + ridge)[:, None]
-        residual = _product(self._transposed, words - self.sums(features))
-        residual.addcmul_(features, ridge, value=-1)
-        direction, last = torch.zeros(()), 1.0
-        for _ in range(iterations):
-            scaled = residual / diagonal
-            if not (size := float(scaled.ravel() @ residual.ravel())) > _SOLVED:
-                return
-            direction, last = scaled.add_(direction, alpha=size / last), size
-            image = _product(self._transposed, self.sums(direction)).addcmul_(direction, ridge)
-            step = size / float(image.ravel() @ direction.ravel())
-            features.add_(direction, alpha=step)
-            residual.sub_(image, alpha=step)
+    def regress_(self, features: Tensor, words: Tensor, ridge: Tensor, sweeps: int) -> None:
+        """Move ``features`` toward the ridge regression of ``words`` on them."""
+        sums = self.sums(features)
+        residuals = torch.sub(words, sums, out=sums)
+        descend_(features.numpy(), residuals.numpy(), self._transposed, ridge.numpy(), sweeps)
 
     def relevance(self, features: Tensor, earlier: Tensor, ridge: Tensor) -> Tensor:
         """Each feature's scale beside a typical one's, by MacKay's (1992) update of the evidence.

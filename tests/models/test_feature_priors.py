@@ -50,10 +50,10 @@ def test_the_features_reach_the_ridge_solution(seed, size, ridge):
     rng = np.random.default_rng(seed)
     given = {f"w{k}": ["all", *rng.choice(list("abcd"), 2)] for k in range(size)}
     table = FeatureTable.of(given.get, list(given), np.ones(size))
-    design, words = table.design.toarray(), rng.normal(size=(size, 3))
+    design, words = table.design.toarray(), rng.normal(size=(size, 70))  # two stripes
     np.testing.assert_allclose(np.square(design).sum(axis=1), 1, rtol=1e-5)
-    found, ridges = torch.zeros(len(table.names), 3), torch.full([len(table.names)], ridge)
-    table.regress_(found, torch.tensor(words).float(), ridges, 10)
+    found, ridges = torch.zeros(len(table.names), 70), torch.full([len(table.names)], ridge)
+    table.regress_(found, torch.tensor(words).float(), ridges, 300)
     wanted = np.linalg.solve(design.T @ design + np.diag(ridges), design.T @ words)
     np.testing.assert_allclose(found, wanted, atol=1e-3)
 
