@@ -3,6 +3,7 @@
 The source folder is the repository, so that one relative link works both here and in a checkout.
 """
 
+import re
 from pathlib import Path
 
 from docutils import nodes
@@ -58,6 +59,11 @@ def write_mathml(writer, node):
     raise nodes.SkipNode
 
 
+def keep_bars(app, kind, name, entry, options, lines):
+    """In a docstring's prose, |u - v| is a length, and not one of reST's substitutions."""
+    lines[:] = [re.sub(r"(?<= )\|(?=\w[\w -]*\|)", r"\|", line) for line in lines]
+
+
 def add_contents(app, page, source):
     if page == root_doc:
         for caption, pages in CONTENTS.items():
@@ -74,5 +80,6 @@ def add_front_page(app, error):
 
 def setup(app):
     app.add_html_math_renderer("mathml", (write_mathml, None), (write_mathml, None))
+    app.connect("autodoc-process-docstring", keep_bars)
     app.connect("source-read", add_contents)
     app.connect("build-finished", add_front_page)

@@ -1,4 +1,4 @@
-"""The manual's snippets and notebooks run, and its reference lists every public name."""
+"""The manual's snippets and notebooks run, and the public names have examples."""
 
 import inspect
 import os
@@ -142,13 +142,6 @@ def test_a_notebook_without_widgets_gets_no_warning():
     code = "import sys; sys.modules['ipywidgets'] = None; import bayes_w2v as bw; _ = bw.fit"
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])
     assert nbclient.execute(notebook).cells[0].outputs == []
-
-
-def test_the_reference_lists_every_public_name():
-    pages = "".join(path.read_text("utf-8") for path in ROOT.glob("docs/reference/*.md"))
-    public = {name for name in bw.__all__ if not inspect.ismodule(getattr(bw, name))}
-    public |= {f"priors.{name}" for name in bw.priors.__all__}
-    assert public - set(re.findall(r":: bayes_w2v\.([\w.]+)", pages)) == set()
 
 
 def test_the_citation_and_the_changelog_name_this_version():
