@@ -6,9 +6,9 @@ tokenizer's pattern, once each, however often they occur.
 
 from array import array
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from itertools import chain, groupby
 from operator import length_hint
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -31,32 +31,32 @@ _CHARACTERS_PER_BATCH = 2_000_000  # larger batches share more pieces, and take 
 _TOKENS_PER_BATCH = 300_000  # about as much text
 
 
-@dataclass
-class _Batch:
-    """Documents as ids into ``words``: document ``i`` is ``ids[offsets[i]:offsets[i + 1]]``."""
+class _Batch(NamedTuple):
+    """Chunks as ``ids`` into their distinct ``pieces``, with the number of ids in each chunk."""
 
     ids: np.ndarray
-    offsets: np.ndarray
-    words: pa.Array
+    lengths: np.ndarray
+    pieces: pa.Array
     is_text: bool
 
 
 @kernel()
 def _expanded(
-    ids: np.ndarray, offsets: np.ndarray, starts: np.ndarray, sizes: np.ndarray, new_ids: np.ndarray
+    ids: np.ndarray, lengths: np.ndarray, spans: np.ndarray, new_ids: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """With each id ``k`` replaced by the ``sizes[k]`` ids from ``new_ids[starts[k]]`` on."""
+    """With each id ``k`` replaced by ``new_ids[spans[k, 0]:spans[k, 1]]``, and the new lengths."""
     total = 0
     for k in ids:
-        total += sizes[k]
-    expanded, edges, at = np.empty(total, np.int32), np.zeros(len(offsets), np.int64), 0
-    for document in range(1, len(offsets)):
-        for k in ids[offsets[document - 1] : offsets[document]]:
-            for source in range(starts[k], starts[k] + sizes[k]):
+        total += spans[k, 1] - spans[k, 0]
+    expanded, new_lengths, first, at = np.empty(total, np.int32), np.zeros_like(lengths), 0, 0
+    for document in range(len(lengths)):
+        before = at
+        for k in ids[first : first + lengths[document]]:
+            for source in range(spans[k, 0], spans[k, 1]):
                 expanded[at] = new_ids[source]
                 at += 1
-        edges[document] = at
-    return expanded, edges
+        new_lengths[document], first = at - before, first + lengths[document]
+    return expanded, new_lengths
 
 
 def encode(
@@ -68,16 +68,19 @@ def encode(
     """
     first_chunks = array("q")
     chunks = _chunks(documents, tokenizer, splitter, first_chunks)
-    batches = list(thread_map(_encode_batch, _batches(chunks)))
-    numbering: dict[str, int] = {}
-    for is_text in (True, False):
-        if alike := [batch for batch in batches if batch.is_text == is_text]:
-            _renumber(alike, numbering, tokenizer)
-    lengths = np.concatenate([np.zeros(0, np.int64), *(np.diff(b.offsets) for b in batches)])
-    tokens = np.concatenate([np.zeros(0, np.int32), *(batch.ids for batch in batches)])
-    batches.clear()
+    # One array grows in place. To join the batches' own would take a second copy of them.
+    ids, lengths, pieces, count = array("i"), array("q"), list[tuple[pa.Array, bool]](), 0
+    for batch in thread_map(_encode_batch, _batches(chunks)):
+        ids.frombytes((batch.ids + count).tobytes())
+        lengths.frombytes(batch.lengths.tobytes())
+        pieces.append((batch.pieces, batch.is_text))
+        count += len(batch.pieces)
+    types, spans, new_ids = _spellings(pieces, tokenizer)
+    pieces.clear()
     pa.default_memory_pool().release_unused()
-    return list(numbering), tokens, np.add.reduceat(lengths, np.array(first_chunks))
+    by_document = np.add.reduceat(lengths, np.array(first_chunks))
+    tokens, counts = _expanded(np.asarray(ids), by_document, spans, new_ids)
+    return types, tokens, counts
 
 
 def _chunks(
@@ -155,35 +158,37 @@ def _encode_well_formed(documents: list[_Chunk]) -> _Batch:
     else:
         pieces = pa.array(documents, pa.list_(pa.large_string()))
     encoded = pieces.flatten().dictionary_encode()
-    ids, offsets = encoded.indices.to_numpy(), pieces.offsets.to_numpy()
-    return _Batch(ids, offsets, encoded.dictionary, is_text)
+    lengths = np.diff(pieces.offsets).astype(np.int64)
+    return _Batch(encoded.indices.to_numpy(), lengths, encoded.dictionary, is_text)
 
 
-def _renumber(batches: list[_Batch], numbering: dict[str, int], tokenizer: Tokenizer) -> None:
-    """Turn the batches' own pieces into words, numbered by ``numbering``, which grows."""
-    merged = pa.concat_arrays([batch.words for batch in batches]).dictionary_encode()
-    pieces = merged.dictionary.to_pylist()
-    if batches[0].is_text:
-        words = tokenizer.words(pieces)
-        _check_segmented("\n".join(words))
-        ids = np.array(
-            [-1 if word == "\n" else numbering.setdefault(word, len(numbering)) for word in words]
-        )
-        stops = np.flatnonzero(ids < 0)
-        sizes = np.diff(stops, prepend=-1) - 1
-        starts = stops - sizes
-    else:
-        ids = np.array([numbering.setdefault(word, len(numbering)) for word in pieces])
-        starts, sizes = np.arange(len(pieces)), np.ones(len(pieces), np.int64)
-    ids = ids.astype(np.int32)
-    edges = np.cumsum([len(batch.words) for batch in batches])[:-1]
-    own_pieces = np.split(merged.indices.to_numpy(), edges)
+def _spellings(
+    batches: list[tuple[pa.Array, bool]], tokenizer: Tokenizer
+) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """The distinct words and, for each piece of each batch, a span of ids into them.
 
-    def renumber(k: int) -> None:
-        batch, own = batches[k], own_pieces[k]
-        batch.ids, batch.offsets = _expanded(batch.ids, batch.offsets, starts[own], sizes[own], ids)
-
-    list(thread_map(renumber, range(len(batches))))
+    A piece of text has as many words as the tokenizer finds, and a listed token is one word.
+    """
+    sizes = np.array([len(own) for own, _ in batches], int)
+    kinds = np.repeat([is_text for _, is_text in batches], sizes)
+    spans, ids, numbering = np.zeros((len(kinds), 2), np.int32), list[int](), dict[str, int]()
+    for is_text in np.unique(kinds)[::-1]:
+        alike = [own for own, kind in batches if kind == is_text]
+        merged = pa.chunked_array(alike).dictionary_encode().combine_chunks()
+        pieces, first = merged.dictionary.to_pylist(), len(ids)
+        if is_text:
+            words = tokenizer.words(pieces)
+            _check_segmented("\n".join(words))
+            ids += [-1 if w == "\n" else numbering.setdefault(w, len(numbering)) for w in words]
+            stops = first + np.flatnonzero(np.array(ids[first:]) < 0)
+            starts = np.append(first, stops[:-1] + 1)
+        else:
+            ids += [numbering.setdefault(word, len(numbering)) for word in pieces]
+            starts = np.arange(first, len(ids))
+            stops = starts + 1
+        own_spans = np.column_stack([starts, stops]).astype(np.int32)
+        spans[kinds == is_text] = own_spans.take(merged.indices, axis=0)
+    return list(numbering), spans, np.array(ids, np.int32)
 
 
 def _check_segmented(words: str) -> None:
