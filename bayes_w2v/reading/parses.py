@@ -1,19 +1,24 @@
 """Dependency trees from CoNLL-U files."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
-lazy import conllu
 
 from bayes_w2v.reading.files.lines import read_lines
 from bayes_w2v.reading.tokenizer import Tokenizer
 
+type _Token = tuple[str, str, str, str, str]  # its id, form, word, head and relation
+
 _COLUMNS = "id form lemma upos xpos feats head deprel deps misc"  # CoNLL-U's ten
 _UNSPECIFIED = "_"  # CoNLL-U's empty field
-_fold = Tokenizer().fold
+_NO_WORD = re.compile(r"\d+[-.]\d+|_")  # the ids of a multiword token and of an empty node
+_SPACES = re.compile(" {2,}")  # between columns, where an editor has replaced the tabs
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,17 +41,17 @@ class ParseReader:
         self._heads: list[int] = []
         self._relations: list[int] = []
         self._labels: dict[str, int] = {}
-        self._has_field = False
+        self._has_field, self._fold = False, cache(Tokenizer().fold)
         self.documents: list[int] = []  # for each sentence; a file or a ``newdoc`` line starts one
 
     def __iter__(self) -> Iterator[list[str]]:
         document = 0
         for path in self._paths:
             document, self._has_field = document + 1, False
-            for sentence in self._sentences(path):
-                document += any(key.lower().startswith("newdoc") for key in sentence.metadata)
+            for starts_document, tokens in self._sentences(path):
+                document += starts_document
                 self.documents.append(document)
-                yield self._words([token for token in sentence if isinstance(token["id"], int)])
+                yield self._words(tokens)
             if self.documents[-1:] == [document] and not self._has_field:
                 raise ValueError(f"{path} has no {self._field}s: that column holds only _")
 
@@ -55,46 +60,56 @@ class ParseReader:
             raise ValueError(f"{self._paths[0]} holds no dependency arcs: its HEAD column is empty")
         return Parse(np.array(self._heads), np.array(self._relations, np.int32), list(self._labels))
 
-    def _sentences(self, path: Path) -> Iterator[conllu.TokenList]:
-        lines, columns = enumerate(read_lines(path, self._encoding), 1), _COLUMNS.split()
-        needed = {"id", "form", self._field, "head", "deprel"}
-        for filled, run in groupby(lines, key=lambda line: bool(line[1].strip())):
-            if not filled:
-                continue
-            numbers, texts = zip(*run, strict=True)
-            if texts[0].lstrip("# ").startswith("global.columns"):
-                columns = texts[0].partition("=")[2].lower().split()
-            try:
-                sentence = conllu.parse_token_and_metadata("".join(texts), columns)
-                if missing := {name for token in sentence for name in needed - token.keys()}:
-                    raise conllu.exceptions.ParseException(f"too few columns: no {min(missing)}")
-                ids = {None, 0, *(token["id"] for token in sentence)}
-                if not all(token["head"] in ids for token in sentence):
-                    raise conllu.exceptions.ParseException("a head lies past an empty line")
-            except conllu.exceptions.ParseException as error:
-                raise ValueError(
-                    f"{path}, sentence at line {numbers[0]}: not CoNLL-U ({error})"
-                ) from None
-            if sentence:
-                yield sentence
+    def _sentences(self, path: Path) -> Iterator[tuple[bool, list[_Token]]]:
+        """Each with whether it follows a ``newdoc`` line."""
+        columns, number = _COLUMNS.split(), 1
+        for filled, run in groupby(map(str.strip, read_lines(path, self._encoding)), bool):
+            lines = list(run)
+            if filled:
+                comments = [line.lstrip("# \t").lower() for line in lines if line[0] == "#"]
+                if comments and comments[0].startswith("global.columns"):
+                    columns = comments[0].partition("=")[2].split()
+                try:
+                    tokens = self._tokens((line for line in lines if line[0] != "#"), columns)
+                except ValueError as error:
+                    raise ValueError(
+                        f"{path}, sentence at line {number}: not CoNLL-U ({error})"
+                    ) from None
+                if tokens:
+                    yield any(comment.startswith("newdoc") for comment in comments), tokens
+            number += len(lines)
 
-    def _words(self, tokens: list[conllu.Token]) -> list[str]:
-        kinds = {token["id"]: token["deprel"].lower().partition(":")[0] for token in tokens}
-        tokens = [token for token in tokens if kinds[token["id"]] != "punct"]
-        indices = {token["id"]: len(self._heads) + k for k, token in enumerate(tokens)}
-        markers = [
-            token
-            for token in tokens
-            if kinds[token["id"]] == "case" and kinds.get(token["head"]) in ("obl", "nmod")
+    def _tokens(self, lines: Iterable[str], columns: list[str]) -> list[_Token]:
+        rows = [line.split("\t") if "\t" in line else _SPACES.split(line) for line in lines]
+        needed = "id", "form", self._field, "head", "deprel"
+        present = columns[: min(map(len, rows), default=None)]
+        if missing := [name for name in needed if name not in present]:
+            raise ValueError(f"too few columns between tabs: no {missing[0]}")
+        every = map(itemgetter(*map(columns.index, needed)), rows)
+        tokens = [
+            token for token in every if token[0].isdecimal() or not _NO_WORD.fullmatch(token[0])
         ]
-        prepositions = {token["head"]: _fold(token["form"]) for token in reversed(markers)}
-        for token in tokens:
-            label = token["deprel"].lower()
-            if token["id"] in prepositions:
-                label = f"{kinds[token['id']]}:{prepositions[token['id']]}"
-            self._heads.append(-1 if token in markers else indices.get(token["head"], -1))
+        ids = [token[0] for token in tokens]
+        if odd := [each for each in ids if not each.isdecimal()]:
+            raise ValueError(f"{odd[0]!r} is no id")
+        if lost := {token[3] for token in tokens} - {"0", _UNSPECIFIED, *ids}:
+            raise ValueError(f"the head {min(lost)!r} is no id, or lies past an empty line")
+        return tokens
+
+    def _words(self, tokens: list[_Token]) -> list[str]:
+        kinds = {own: relation.lower().partition(":")[0] for own, _, _, _, relation in tokens}
+        tokens = [token for token in tokens if kinds[token[0]] != "punct"]
+        indices = {token[0]: k for k, token in enumerate(tokens, len(self._heads))}
+        markers = {
+            own: (head, self._fold(form))
+            for own, form, _, head, _ in reversed(tokens)
+            if kinds[own] == "case" and kinds.get(head) in ("obl", "nmod")
+        }
+        prepositions, words = dict(markers.values()), []
+        for own, form, word, head, relation in tokens:
+            label = f"{kinds[own]}:{prepositions[own]}" if own in prepositions else relation.lower()
+            self._heads.append(-1 if own in markers else indices.get(head, -1))
             self._relations.append(self._labels.setdefault(label, len(self._labels)))
-        words = [token[self._field] for token in tokens]
-        self._has_field |= any(word != _UNSPECIFIED for word in words)
-        forms = (token["form"] for token in tokens)
-        return [_fold(f if w == _UNSPECIFIED else w) for w, f in zip(words, forms, strict=True)]
+            self._has_field |= word != _UNSPECIFIED
+            words.append(self._fold(form if word == _UNSPECIFIED else word))
+        return words

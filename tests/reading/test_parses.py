@@ -37,6 +37,14 @@ def test_an_empty_line_inside_a_sentence_is_named(tmp_path):
         contexts(save(tmp_path / "a.conllu", [ROWS[0], "", *ROWS[1:]]))
 
 
+def test_multiword_tokens_and_empty_nodes_are_no_words_and_other_ids_are_refused(tmp_path):
+    extra = ["3-4 inboxes _ _ _ _ _ _ _ _", "2.1 nap nap VERB _ _ _ _ 2:conj _"]
+    plain = contexts(save(tmp_path / "a.conllu", ROWS))
+    assert contexts(save(tmp_path / "a.conllu", [*ROWS[:2], *extra, *ROWS[2:]])) == plain
+    with pytest.raises(ValueError, match=r"line 3: .*'x' is no id"):
+        contexts(save(tmp_path / "a.conllu", [ROWS[1], "", "x" + ROWS[1][1:]]))
+
+
 def test_each_file_starts_a_cluster(tmp_path):
     save(tmp_path / "a.conllu", ROWS, "# newdoc\n")
     save(tmp_path / "b.conllu", ROWS[:2])
