@@ -2,13 +2,13 @@
 
 from os import PathLike
 
-from bayes_w2v.change.sliced_fit import SlicedFit
 from bayes_w2v.common.isolation import isolated
-from bayes_w2v.models.energies import EnergyFunction
-from bayes_w2v.models.model import Model
-from bayes_w2v.models.program import ModelFunction
 from bayes_w2v.results.fit import Fit
 from bayes_w2v.storage import files
+lazy from bayes_w2v.change.sliced_fit import SlicedFit
+lazy from bayes_w2v.models.energies import EnergyFunction
+lazy from bayes_w2v.models.model import Model
+lazy from bayes_w2v.models.program import ModelFunction
 
 
 @isolated
@@ -18,10 +18,18 @@ def load(
     *,
     model: Model | ModelFunction | None = None,
 ) -> Fit:
-    """Read a saved fit. The file holds only arrays and JSON, so loading runs no code.
+    """Read a fit that ``Fit.save`` wrote, in this release or an earlier one.
 
-    An ``energy`` of your own has to be passed back. A module gets its fitted weights restored.
-    If the ``model``, its family or its prior was your own, pass that model to get ``fit.model``.
+    The file holds only arrays and JSON, so loading it runs no code. Any code of your own has to be
+    passed back.
+
+    Args:
+        path: The file.
+        energy: The energy, if it was your own. A module gets its fitted weights back.
+        model: The model, if it, its family or its prior was your own. ``fit.model`` needs it.
+
+    Returns:
+        A ``Fit``, or a ``SlicedFit`` if its vectors vary over time or between groups.
 
     >>> post.save(folder / "animals.w2v")
     >>> load(folder / "animals.w2v").words == post.words

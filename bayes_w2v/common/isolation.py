@@ -3,19 +3,18 @@
 import functools
 import inspect
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 
 import numpy as np
-import pyro
-import torch
-from pyro.poutine import runtime
+lazy import pyro
+lazy import torch
+lazy from pyro.poutine import runtime
 
-from bayes_w2v.common.compiled import core_count
+lazy from bayes_w2v.common.compiled import core_count
 
-# Where a user may have traded float32's precision for speed.
-_MATMULS = torch.backends.mkldnn.matmul, torch.backends.cuda.matmul  # type: ignore[attr-defined]
 _FIRST_PROCESS = os.getpid()  # any other is a forked child
 # By process, because a forked child inherits a lock without the thread that would release it.
 _TURNS: dict[int, threading.RLock] = {}
@@ -70,19 +69,25 @@ def torch_threads(most: int) -> Iterator[None]:
 
 @contextmanager
 def _stock_settings() -> Iterator[None]:
-    """Full float32 on the CPU, with gradients on.
-
-    Threads take turns, because they share Pyro's handlers and torch's random state, default dtype
-    and thread count. So work that is handed to the thread pool must not be ``isolated``.
-    """
-    process = os.getpid()
+    """Threads take turns, because they share Pyro's handlers and torch's random state, default
+    dtype and thread count. So work that is handed to the thread pool must not be ``isolated``."""
     with (
-        _TURNS.setdefault(process, threading.RLock()),
+        _TURNS.setdefault(os.getpid(), threading.RLock()),
+        np.errstate(all="warn", under="ignore"),
+        # Until torch is imported, nobody can have changed its settings.
+        _stock_torch() if "torch" in sys.modules else nullcontext(),
+    ):
+        yield
+
+
+@contextmanager
+def _stock_torch() -> Iterator[None]:
+    """Full float32 on the CPU, with gradients on."""
+    with (
         # OpenMP in a forked child waits forever for its parent's threads.
-        torch_threads(core_count() if process == _FIRST_PROCESS else 1),
+        torch_threads(core_count() if os.getpid() == _FIRST_PROCESS else 1),
         torch.inference_mode(False),
         torch.enable_grad(),
-        np.errstate(all="warn", under="ignore"),
         ExitStack() as undo,
     ):
         undo.callback(torch.set_default_dtype, torch.get_default_dtype())
@@ -91,7 +96,8 @@ def _stock_settings() -> Iterator[None]:
             undo.enter_context(torch.device("cpu"))
         for device in filter(torch.is_autocast_enabled, ("cpu", "cuda", "xpu")):
             undo.enter_context(torch.autocast(device, enabled=False))
-        for matmul in _MATMULS:
+        # Where a user may have traded float32's precision for speed.
+        for matmul in torch.backends.mkldnn.matmul, torch.backends.cuda.matmul:  # type: ignore[attr-defined]
             if (precision := matmul.fp32_precision) in ("tf32", "bf16"):
                 undo.callback(setattr, matmul, "fp32_precision", precision)
                 matmul.fp32_precision = "ieee"

@@ -20,12 +20,19 @@ def compare(
     word_pairs: Benchmarks = (),
     analogies: Benchmarks = (),
 ) -> Comparison:
-    """Rank fits of one vocabulary by their held-out score, and align their vectors.
+    """Rank fits by how well they predict held-out data, and measure how well their vectors agree.
 
-    ``fits`` are named, and ``test`` is as in ``Fit.score``. Given ``train``, the data that they
-    were fitted to, the best one is fitted again with another seed, and gets a row as the yardstick
-    for the others. ``word_pairs`` and ``analogies`` are benchmark files, or dicts from a name to a
-    file or to rows. Each adds a column.
+    Args:
+        fits: The fits by name. They must share their vocabulary, window and subsampling.
+        test: Held-out data, as for ``Fit.score``.
+        train: The data that they were fitted to. If it is given, the best one is fitted again with
+            another seed, which shows how much chance alone changes.
+        word_pairs: Files of rated word pairs, or a dict from a name to a file or to rows. Each adds
+            a column of scores.
+        analogies: Files of analogies, in the same form.
+
+    Returns:
+        A ``Comparison``.
 
     >>> list(compare({"map": point}, corpus, train=corpus).table.index)
     ['map', 'map, another seed']

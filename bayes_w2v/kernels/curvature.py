@@ -8,12 +8,11 @@ import torch
 from torch import Tensor
 
 from bayes_w2v.kernels.logits import Logits, Rows, Tables, softmax_
+from bayes_w2v.kernels.strata import frequent_rows
 
 type Spreads = tuple[np.ndarray, np.ndarray] | None  # a factor for each row and for each column
 type LogInformation = Callable[[Tensor, Tensor | None], Tensor]  # as of a family
 
-_SAMPLE_SIZE = 3072  # rows; time grows with it, and the curvature's sampling error falls
-_SAMPLE_POWER = 0.7  # near word2vec's 0.75: between sampling by count and sampling evenly
 _SINKHORN_ROUNDS = 4  # each costs two passes over a sample, and the totals need be only near
 _NUMBERS_PER_BLOCK = 1 << 20  # 4 MB of float32, to stay in the cache
 
@@ -26,17 +25,8 @@ class Sample(NamedTuple):
 
 
 def frequency_sample(totals: np.ndarray) -> Sample:
-    """A fixed sample, stratified by total: frequent rows for certain, rare ones thinly."""
-    order = np.argsort(-totals, kind="stable")
-    shares = (totals[order] + 0.5) ** _SAMPLE_POWER
-    inclusion = np.ones(len(totals))
-    if len(totals) > _SAMPLE_SIZE:
-        rest = np.cumsum(shares[::-1])[::-1][:_SAMPLE_SIZE]
-        factors = (_SAMPLE_SIZE - np.arange(_SAMPLE_SIZE)) / rest
-        factor = factors[np.argmax(shares[:_SAMPLE_SIZE] * factors < 1)]
-        inclusion = np.minimum(shares * factor, 1)
-    taken = np.diff(np.floor(np.cumsum(inclusion) + 0.5), prepend=0) > 0
-    return Sample(torch.from_numpy(order[taken]), torch.from_numpy(1 / inclusion[taken]).float())
+    rows, weights = map(torch.from_numpy, frequent_rows(totals))
+    return Sample(rows, weights.float())
 
 
 def moments(table: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:

@@ -145,9 +145,3 @@ def softmax_(logits: Tensor) -> Tensor:
     mass = logits.sub_(peak).exp_().sum(dim=1, keepdim=True)
     logits.div_(mass)
     return (peak.double() + mass.double().log()).squeeze(1)
-
-
-def log_normalizers(logits: Logits) -> Tensor:
-    """Each row's log sum of exponentials, without its offset, in float64."""
-    blocks = logits.blocks(np.arange(len(logits.raw.left)))
-    return torch.cat([softmax_(block) for _, block in blocks])

@@ -15,7 +15,8 @@ from bayes_w2v.common.isolation import isolated_methods, seeded
 from bayes_w2v.data.counts import PairCounts, PairData
 from bayes_w2v.kernels.backend import LOCAL, Backend
 from bayes_w2v.kernels.curvature import Spreads
-from bayes_w2v.kernels.logits import Energy, Logits, Rows, Tables, log_normalizers
+from bayes_w2v.kernels.logits import Energy, Logits, Rows, Tables
+from bayes_w2v.kernels.normalizers import log_normalizers
 from bayes_w2v.models.energies import learned_logits
 from bayes_w2v.models.families import NEGATIVE_BINOMIAL, NEGATIVE_SAMPLING, POISSON, SOFTMAX
 from bayes_w2v.models.likelihoods.exact_counts import ExactCounts

@@ -3,6 +3,7 @@
 ``Belief`` holds it all. A ``Posterior`` gives joint draws of chosen rows: from Gaussians, from
 stored draws or in a slice. ``Guide`` offers the same distribution to Pyro. Intervals come from a
 ``Sampling``, which by default joins that posterior to ``Refits`` on halves of the data.
-"""
 
-from bayes_w2v.common import preload  # noqa: F401
+Whatever imports torch or numba is imported lazily, here and in ``storage`` and ``results``: the
+cosines of a saved fit take NumPy alone, and those imports take seconds.
+"""

@@ -1,6 +1,8 @@
 """``Belief``: all the data of a fit, and plain views of it."""
 
-# ruff: noqa: RUF009 (it takes the descriptor ReadOnly for a shared default)
+# ruff: noqa: RUF009, RUF036 (the first takes descriptors for shared defaults)
+
+from __future__ import annotations  # or a dataclass would load the lazy imports
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -9,22 +11,23 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
+lazy import torch
 
+from bayes_w2v.common.first_use import OnFirstUse
 from bayes_w2v.common.isolation import isolated_methods
 from bayes_w2v.common.read_only import ReadOnly, read_only
 from bayes_w2v.data.text.window import Phrase, Weighting
-from bayes_w2v.models.conditionals import Conditional
-from bayes_w2v.models.informed_priors import Knowledge
-from bayes_w2v.models.model import Model
-from bayes_w2v.models.priors import STARTING_SCALE
 from bayes_w2v.posterior.calibration import Calibration, Sampling
-from bayes_w2v.posterior.frame import WEIGHT_POWER, Frame, rotation
-from bayes_w2v.posterior.guide import Guide
+from bayes_w2v.posterior.frame import WEIGHT_POWER, Frame, rotation, unit_length
 from bayes_w2v.posterior.parameters import Parameters
 from bayes_w2v.posterior.posterior import Posterior, SampleSite
-from bayes_w2v.posterior.slices import Slices
-from bayes_w2v.reading.tokenizer import Tokenizer
+lazy from bayes_w2v.models.conditionals import Conditional
+lazy from bayes_w2v.models.informed_priors import Knowledge
+lazy from bayes_w2v.models.model import Model
+lazy from bayes_w2v.models.priors import STARTING_SCALE
+lazy from bayes_w2v.posterior.guide import Guide
+lazy from bayes_w2v.posterior.slices import Slices
+lazy from bayes_w2v.reading.tokenizer import Tokenizer
 
 type Words = str | Iterable[str]
 
@@ -34,7 +37,11 @@ type Words = str | Iterable[str]
 class Belief:
     """What a fit holds. ``Fit`` adds the questions; code below it takes a ``Belief``."""
 
-    program: Model | None  # as fitted, without slices; None if a file could not hold its code
+    # The model as fitted, without slices; None if a file could not hold its code.
+    program: OnFirstUse[Belief, Model | None] = OnFirstUse(
+        lambda fit: fit.restore_program(fit) if fit.restore_program else None
+    )
+    restore_program: Callable[[Belief], Model | None] | None = None  # for a fit from a file
     parameters: Parameters
     frame: Frame
     distribution: Posterior | None
@@ -44,9 +51,10 @@ class Belief:
     calibration: ReadOnly[Calibration | None] = ReadOnly()
     diagnostics: ReadOnly[pd.DataFrame | None] = ReadOnly()
     prior_sites: ReadOnly[dict[str, np.ndarray]] = ReadOnly()
-    conditional: Conditional | None = None
-    device: torch.device | None = None  # where held-out scores are computed; never saved
-    sliced: Slices | None = None  # how the vectors vary over time or between groups
+    # None comes first, since dataclass looks up the first name and would load a lazy import.
+    conditional: None | Conditional = None
+    device: None | torch.device = None  # where held-out scores are computed; never saved
+    sliced: None | Slices = None  # how the vectors vary over time or between groups
     origin: tuple[Belief, int] | None = None  # for one slice: the whole fit, and the slice's number
 
     @property
@@ -67,68 +75,115 @@ class Belief:
     def sampling_of(self, model: Posterior | None) -> Sampling | None:
         """For this fit's posterior, or that of one of its slices.
 
-        >>> post.sampling_of(post.distribution).refit_vectors(np.arange(2)).shape
-        torch.Size([2, 10, 4])
+        >>> post.sampling_of(post.distribution).refitted(np.arange(2)).shape
+        (2, 10, 4)
         """
         around = self.calibration.around if self.calibration else Sampling
         return None if model is None else around(model, self.parameters, self.frame)
 
     @property
     def words(self) -> list[str]:
+        """The vocabulary, as a read-only list in the order of the rows of ``vectors``.
+
+        >>> "cat" in post.words
+        True
+        """
         return self.parameters.words.names
 
     @property
     def contexts(self) -> list[str]:
+        """The names of the rows of ``context_vectors``. For a plain window they are the words.
+
+        >>> post.contexts == post.words
+        True
+        """
         return self.parameters.contexts.names
 
     @property
     def word_counts(self) -> np.ndarray:
+        """How often each word occurs in the data, as a read-only array.
+
+        >>> int(post.word_counts.sum())
+        6000
+        """
         return read_only(self.parameters.words.counts)
 
     @property
     def phrases(self) -> list[Phrase]:
-        """The words of each phrase that the corpus joined, to pass to another as ``phrases=``."""
+        """The words of each phrase that the corpus joined, to pass to another as ``phrases=``.
+
+        >>> post.phrases
+        []
+        """
         return list(self.weighting.phrases) if self.weighting else []
 
     @property
     def tokenizer(self) -> Tokenizer:
-        """The rules that made these words, to pass to another corpus as ``tokenizer=``."""
+        """The rules that made these words, to pass to another corpus as ``tokenizer=``.
+
+        >>> post.tokenizer("The Cat")
+        ['the', 'cat']
+        """
         return Tokenizer.from_settings(self.settings)
 
     @property
     def dim(self) -> int:
+        """The number of dimensions of each vector.
+
+        >>> post.dim
+        4
+        """
         return self.parameters.words.vectors.shape[1]
 
     @property
     def vectors(self) -> np.ndarray:
-        """(words, dim), in the canonical frame."""
+        """The word vectors, as a read-only array (words, dim).
+
+        They are in the canonical frame, which centers them and scales them like the context vectors
+        so that their cosines are well defined. ``sites`` holds the raw values.
+
+        >>> post.vectors.shape
+        (18, 4)
+        """
         return read_only(self._vectors)
 
     @property
     def context_vectors(self) -> np.ndarray:
-        """(contexts, dim), in the canonical frame."""
+        """The context vectors in the canonical frame, as a read-only array (contexts, dim).
+
+        >>> post.context_vectors.shape
+        (18, 4)
+        """
         return read_only(self._context_vectors)
 
     @property
     def unit_vectors(self) -> np.ndarray:
-        """``vectors`` scaled to length 1."""
+        """The rows of ``vectors`` scaled to length 1, so that their dot products are cosines.
+
+        >>> np.allclose(np.linalg.norm(post.unit_vectors, axis=1), 1)
+        True
+        """
         return read_only(self._unit_vectors)
 
     @cached_property
     def _vectors(self) -> np.ndarray:
-        return self.frame.view(self.parameters.tables.left).numpy()
+        return self.frame.view_array(self.parameters.words.vectors)
 
     @cached_property
     def _context_vectors(self) -> np.ndarray:
-        return self.frame.view(self.parameters.tables.right, side=1).numpy()
+        return self.frame.view_array(self.parameters.contexts.vectors, side=1)
 
     @cached_property
     def _unit_vectors(self) -> np.ndarray:
-        return torch.nn.functional.normalize(self.frame.view(self.parameters.tables.left)).numpy()
+        return unit_length(self.frame.view_array(self.parameters.words.vectors))
 
     @property
     def sites(self) -> dict[str, np.ndarray]:
-        """The raw value of each of the Pyro model's latent sites."""
+        """The fitted value of each latent site of the Pyro model, as a dict of read-only arrays.
+
+        >>> sorted(post.sites)
+        ['context_bias', 'context_vectors', 'word_vectors']
+        """
         tables = self.parameters.sides[: 1 if self.parameters.energy.tied else 2]
         sites = {f"{side.kind}_vectors": side.vectors for side in tables}
         biases = {f"{side.kind}_bias": side.bias for side in self.parameters.sides if side.has_bias}
@@ -137,9 +192,9 @@ class Belief:
 
     @property
     def model(self) -> Model:
-        """The Pyro model as fitted: with the chosen prior scale, and the energy's learned weights.
+        """The Pyro model as fitted, with the chosen prior scale and any learned weights.
 
-        It takes the data that was fitted. One slice gives the model of the whole fit.
+        Call it with the data that was fitted. A slice gives the model of the whole fit.
 
         >>> from pyro.infer import Predictive
         >>> sorted(Predictive(post.model, guide=post.guide, num_samples=9)(corpus.counts()))
@@ -157,11 +212,12 @@ class Belief:
 
     @cached_property
     def guide(self) -> Guide:
-        """The posterior as a Pyro guide for ``model``: the model's own, without the refits.
+        """The model's own posterior as a Pyro guide for ``model``. It leaves out the refits.
 
-        It takes the model's arguments, and samples the raw ``sites``: each vector from its
-        Gaussian and each bias given its vector; point masses for MAP; or one of the stored draws.
-        A prior's own sites are point masses. One slice gives the guide of the whole fit.
+        It takes the model's arguments and samples the raw ``sites``. Each vector comes from its
+        Gaussian, and each bias given its vector. A MAP fit gives point masses, and a fit with
+        stored draws picks one of them. A prior's own sites are point masses. A slice gives the
+        guide of the whole fit.
 
         >>> post.guide(corpus.counts())["word_vectors"].shape
         torch.Size([18, 4])
@@ -181,7 +237,7 @@ class Belief:
 
     @property
     def energy_function(self) -> torch.nn.Module:
-        """A copy of the model's energy, with its fitted weights.
+        """A copy of the model's energy, as a torch module with its fitted weights.
 
         >>> post.energy_function
         Dot()

@@ -6,8 +6,10 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from torch import Tensor
+lazy from torch import Tensor
 
+from bayes_w2v.posterior.common_axes import CommonAxes
+from bayes_w2v.posterior.estimate import about_median
 from bayes_w2v.posterior.frame import Frame
 from bayes_w2v.posterior.parameters import Parameters
 from bayes_w2v.posterior.posterior import Posterior
@@ -43,14 +45,13 @@ class Sampling:
 
         ``cosines`` are their fitted values, if they are cosines.
         """
-        return values - np.median(values, axis=0)
+        return about_median(values)
 
     def pair_deviations(
-        self, words: np.ndarray, contexts: np.ndarray, logits: tuple[Tensor, ...], which: int
+        self, words: np.ndarray, contexts: np.ndarray, fitted: np.ndarray, which: int
     ) -> np.ndarray:
-        """(draws, n), of the first or the second of the pairs' ``pair_logits``."""
-        values = self.model.pair_draws(words, contexts, logits[2])[which].T.double().numpy()
-        return values - np.median(values, axis=0)
+        """(draws, n), about the pairs' ``fitted`` values of ``pair_logits``."""
+        return about_median(self.model.pair_draws(words, contexts, which))
 
     def variances(self, words: np.ndarray, own: np.ndarray) -> np.ndarray:
         """The traces of the vectors' covariances, given those of the model's ``own``."""
@@ -66,8 +67,13 @@ class Sampling:
         unknown = noise.square().sum(dim=2, keepdim=True).mean(dim=1, keepdim=True)
         return means + noise * (2 + unknown / means.square().sum(2, True).clamp(min=1e-12)).sqrt()
 
-    def refit_vectors(self, words: np.ndarray) -> Tensor | None:
-        """(n, refits, dim) in the frame, if there are refits."""
+    def refitted(self, words: np.ndarray) -> np.ndarray | None:
+        """Word vectors (n, refits, dim) in the frame, if there are refits."""
+        return None
+
+    @property
+    def quick_floor(self) -> CommonAxes | None:
+        """What may stand in for ``model``, where that is only a floor under refits."""
         return None
 
     def corrections(self, words: np.ndarray) -> np.ndarray | None:

@@ -48,12 +48,9 @@ class DrawnPosterior(Posterior):
         for k in np.linspace(0, self.draws - 1, count).astype(int):
             yield self._logits(k).rows(words)
 
-    def pair_draws(
-        self, words: np.ndarray, contexts: np.ndarray, rivals: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        found = [pair_logits(self._logits(k), words, contexts)[:2] for k in range(self.draws)]
-        energies, odds = zip(*found, strict=True)
-        return torch.stack(energies, dim=1), torch.stack(odds, dim=1)
+    def pair_draws(self, words: np.ndarray, contexts: np.ndarray, which: int) -> np.ndarray:
+        each = map(self._logits, range(self.draws))
+        return np.stack([pair_logits(logits, words, contexts, which) for logits in each])
 
     def stored_sites(self) -> dict[str, np.ndarray]:
         arrays = self.word_vectors, self.context_vectors, self.word_bias, self.context_bias

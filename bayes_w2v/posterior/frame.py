@@ -9,11 +9,11 @@ come from the raw parameters.
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
-from torch import Tensor
+lazy import torch
+lazy from torch import Tensor
 
-from bayes_w2v.kernels.curvature import moments
 from bayes_w2v.posterior.parameters import Parameters
+lazy from bayes_w2v.kernels.curvature import moments
 
 WEIGHT_POWER = 0.75  # on counts; the power of word2vec's noise (Mikolov et al. 2013)
 # Directions with less are dropped. A lower limit keeps more of them, and magnifies their noise.
@@ -81,6 +81,16 @@ class Frame:
     def view(self, vectors: Tensor, side: int = 0) -> Tensor:
         vectors = vectors.exp() if self.exponential else vectors
         return (vectors - torch.from_numpy(self.centers[side])) @ torch.from_numpy(self.maps[side])
+
+    def view_array(self, vectors: np.ndarray, side: int = 0) -> np.ndarray:
+        """``view``, without torch."""
+        vectors = np.exp(vectors) if self.exponential else vectors
+        return (vectors - self.centers[side]) @ self.maps[side]
+
+
+def unit_length(vectors: np.ndarray) -> np.ndarray:
+    """Each vector along the last axis, scaled to length 1. Zeros stay zeros."""
+    return vectors / np.sqrt(np.vecdot(vectors, vectors)).clip(1e-12)[..., None]
 
 
 def rotation(source: Tensor, target: Tensor) -> Tensor:

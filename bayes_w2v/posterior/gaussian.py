@@ -6,17 +6,18 @@ from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
-import torch
-from pyro.distributions import MultivariateNormal, Normal
-from torch import Tensor
+lazy import torch
+lazy from pyro.distributions import MultivariateNormal, Normal
+lazy from torch import Tensor
 
-from bayes_w2v.common.memory import check_memory
-from bayes_w2v.kernels.curvature import Sample, frequency_sample, row_curvature
-from bayes_w2v.kernels.logits import Logits
-from bayes_w2v.models.model import BIAS_SCALE, BIAS_SITES, VECTOR_SITES
+from bayes_w2v.posterior.common_axes import LEAST_RANK, CommonAxes
 from bayes_w2v.posterior.frame import Frame
 from bayes_w2v.posterior.parameters import Parameters
-from bayes_w2v.posterior.posterior import Posterior, SampleSite, blocks_of, in_blocks
+from bayes_w2v.posterior.posterior import Posterior, SampleSite, blocks_of, in_blocks, log_rivals
+lazy from bayes_w2v.common.memory import check_memory
+lazy from bayes_w2v.kernels.curvature import Sample, frequency_sample, row_curvature
+lazy from bayes_w2v.kernels.logits import Logits
+lazy from bayes_w2v.models.model import BIAS_SCALE, BIAS_SITES, VECTOR_SITES
 
 DRAWS = 1000  # trades a query's time against the noise in its interval's ends
 # Words whose variances are exact, and the knots through them. More are slower and follow closer.
@@ -47,6 +48,14 @@ class GaussianPosterior(Posterior):
     @cached_property
     def _samples(self) -> list[Sample]:
         return [frequency_sample(side.totals) for side in self.parameters.sides]
+
+    @cached_property
+    def common_axes(self) -> CommonAxes | None:
+        is_usual = self.parameters.is_softmax_of_dots and self.parameters.has_offset(0)
+        is_own = self.is_slice or self.diagonal or self.word_precisions.ndim > 1
+        if not is_usual or is_own or self.frame.rank < LEAST_RANK:
+            return None
+        return CommonAxes(self.parameters, self.frame, self.word_precisions)
 
     @property
     def numbers_per_row(self) -> int:
@@ -153,17 +162,24 @@ class GaussianPosterior(Posterior):
         for deviation in self.deviations(0, words)[0][:, :count].unbind(1):
             yield self.parameters.logits.at(means + deviation)
 
-    def pair_draws(
-        self, words: np.ndarray, contexts: np.ndarray, rivals: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    def pair_draws(self, words: np.ndarray, contexts: np.ndarray, which: int) -> np.ndarray:
+        each = max(self.draws * self.parameters.words.vectors.shape[1], self.numbers_per_row)
+        runs = blocks_of(np.arange(len(words)), max(each, len(self.parameters.contexts.names)))
+        found = torch.cat([self._pair_draws(words[at], contexts[at], which) for at in runs])
+        return found.T.double().numpy()
+
+    def _pair_draws(self, words: np.ndarray, contexts: np.ndarray, which: int) -> Tensor:
+        """(n, draws). The normalizer follows the word's vector to first order."""
         logits = self.parameters.logits
         (du, da), (dv, db) = self.deviations(0, words), self.deviations(1, contexts)
         u, v = logits.raw.left[words], logits.raw.right[contexts]
         shared = logits.paired(u[:, None] + du, v[:, None] + dv) + db
+        if which == 0:
+            return shared + da
         with torch.enable_grad():
             at = u.clone().requires_grad_()
-            (gradient,) = torch.autograd.grad((logits.at(at) * rivals).sum(), at)
-        return shared + da, shared - (du * gradient[:, None]).sum(dim=2)
+            (gradient,) = torch.autograd.grad(log_rivals(logits, at, contexts).sum(), at)
+        return shared - (du * gradient[:, None]).sum(dim=2)
 
     def sampler(self) -> partial[None]:
         """Factors every row's covariance, once."""

@@ -1,18 +1,23 @@
 """The raw parameters of a fit, and the words that they belong to."""
 
+# ruff: noqa: RUF009 (it takes the descriptor OnFirstUse for a shared default)
+
+from __future__ import annotations  # or a dataclass would load the lazy imports
+
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import torch
+lazy import torch
 
+from bayes_w2v.common.first_use import OnFirstUse
 from bayes_w2v.common.read_only import ReadOnlyList
 from bayes_w2v.data.names import find_names
-from bayes_w2v.kernels.curvature import Spreads
-from bayes_w2v.kernels.logits import Energy, Logits, Tables, softmax_
-from bayes_w2v.models.energies import Dot
-from bayes_w2v.models.families import SOFTMAX, UNKNOWN, Family
+lazy from bayes_w2v.kernels.curvature import Spreads
+lazy from bayes_w2v.kernels.logits import Energy, Logits, Tables, softmax_
+lazy from bayes_w2v.models.energies import Dot
+lazy from bayes_w2v.models.families import SOFTMAX, UNKNOWN, Family
 
 type Names = str | Iterable[str]
 
@@ -70,8 +75,14 @@ class Parameters:
     words: Side
     contexts: Side
     joint: bool
-    family: Family = SOFTMAX
-    energy: Energy = field(default_factory=Dot)
+    family: OnFirstUse[Parameters, Family] = OnFirstUse(lambda _: SOFTMAX)
+    energy: OnFirstUse[Parameters, Energy] = OnFirstUse(lambda _: Dot().frozen())
+
+    @property
+    def is_softmax_of_dots(self) -> bool:
+        """Whether the family and the energy are the defaults. Asking does not load them."""
+        family, energy = vars(self)["family"], vars(self)["energy"]
+        return (family is None or family == SOFTMAX) and (energy is None or energy == Dot())
 
     @property
     def sides(self) -> tuple[Side, Side]:

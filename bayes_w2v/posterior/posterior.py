@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator
 from typing import ClassVar, Self
 
 import numpy as np
-import torch
-from pyro.distributions.torch_distribution import TorchDistributionMixin
-from torch import Tensor
+lazy from pyro.distributions.torch_distribution import TorchDistributionMixin
+lazy from torch import Tensor
 
-from bayes_w2v.kernels.logits import Logits
+from bayes_w2v.posterior.common_axes import CommonAxes
 from bayes_w2v.posterior.frame import Frame
 from bayes_w2v.posterior.parameters import Parameters
+lazy from bayes_w2v.kernels.logits import Logits
+lazy from bayes_w2v.kernels.normalizers import log_masses
 
 # ``pyro.sample``, inside the site's plates.
 type SampleSite = Callable[[str, TorchDistributionMixin], Tensor]
@@ -52,12 +53,15 @@ class Posterior(ABC):
         """``count`` draws of the logits (n, contexts), each up to a constant for its row."""
 
     @abstractmethod
-    def pair_draws(
-        self, words: np.ndarray, contexts: np.ndarray, rivals: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """The first two of ``pair_logits`` as (n, draws), up to a constant for each pair."""
+    def pair_draws(self, words: np.ndarray, contexts: np.ndarray, which: int) -> np.ndarray:
+        """``pair_logits`` as (draws, n), up to a constant for each pair."""
 
-    def completing(self, words: np.ndarray, refits: Tensor) -> Tensor:
+    @property
+    def common_axes(self) -> CommonAxes | None:
+        """A quick approximation of the word vectors' distribution, if there is a sound one."""
+        return None
+
+    def completing(self, words: np.ndarray, refits: np.ndarray) -> np.ndarray:
         """Refits (n, refits, dim) of the shared vectors, with draws of what no refit repeats."""
         return refits
 
@@ -90,18 +94,35 @@ def blocks_of(rows: np.ndarray, numbers_each: int) -> list[np.ndarray]:
     return [rows[at : at + size] for at in range(0, len(rows), size)]
 
 
-def in_blocks(function: Callable[[np.ndarray], Tensor], rows: np.ndarray, each: int) -> np.ndarray:
+def in_blocks(
+    function: Callable[[np.ndarray], Tensor | np.ndarray], rows: np.ndarray, each: int
+) -> np.ndarray:
     """A number for each row, from a ``function`` of ``blocks_of`` them."""
-    return np.concatenate([np.zeros(0), *(function(b).numpy() for b in blocks_of(rows, each))])
+    return np.concatenate([np.zeros(0), *map(function, blocks_of(rows, each))])
 
 
-def pair_logits(logits: Logits, words: np.ndarray, contexts: np.ndarray) -> tuple[Tensor, ...]:
-    """For each pair: minus its energy, the log odds of P(c | w), and the rivals' probabilities.
+def pair_logits(
+    logits: Logits, words: np.ndarray, contexts: np.ndarray, which: int = 1
+) -> np.ndarray:
+    """For each pair: minus its energy if ``which`` is 0, and the log odds of P(c | w) if 1."""
+    cells = logits.cells(words, contexts).double().numpy()
+    if which == 0:
+        return cells
+    distinct, back = np.unique(words, return_inverse=True)
+    own = cells - logits.raw.row_offset[words].numpy()
+    found = log_odds(own - log_masses(logits, distinct)[back])
+    # Near a probability of 1, the other contexts' share is lost in the rounding of the whole.
+    for at in logits.row_blocks(np.flatnonzero(found > 0)):
+        found[at] = own[at] - log_rivals(logits, logits.raw.left[words[at]], contexts[at]).numpy()
+    return found
 
-    The rivals are the other contexts, with their probabilities given that it is not ``c``.
-    """
-    rows = logits.at(logits.raw.left[words])
-    own = rows[np.arange(len(words)), contexts].double()
-    rows[np.arange(len(words)), contexts] = -1e30
-    rivals = torch.logsumexp(rows, dim=1, keepdim=True)
-    return own + logits.raw.row_offset[words], own - rivals[:, 0], rows.sub_(rivals).exp_()
+
+def log_odds(log_probabilities: np.ndarray) -> np.ndarray:
+    return log_probabilities - np.log(-np.expm1(log_probabilities.clip(max=-1e-9)))
+
+
+def log_rivals(logits: Logits, vectors: Tensor, contexts: np.ndarray) -> Tensor:
+    """For each word vector, the log sum of exp(logit) over all contexts but its own."""
+    rows = logits.at(vectors)
+    rows[np.arange(len(rows)), contexts] = -1e30
+    return rows.logsumexp(dim=1)

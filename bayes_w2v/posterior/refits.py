@@ -11,17 +11,18 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-import torch
 from scipy.special import ndtri
-from torch import Tensor
-from torch.nn.functional import normalize
+lazy import torch
+lazy from torch import Tensor
 
-from bayes_w2v.kernels.logits import Logits, Tables
-from bayes_w2v.models.likelihoods.sampled import evenly_by_weight
+from bayes_w2v.kernels.strata import evenly_by_weight
 from bayes_w2v.posterior.calibration import Calibration, Sampling
-from bayes_w2v.posterior.frame import WEIGHT_POWER, Frame
+from bayes_w2v.posterior.common_axes import CommonAxes
+from bayes_w2v.posterior.estimate import about_median
+from bayes_w2v.posterior.frame import WEIGHT_POWER, Frame, unit_length
 from bayes_w2v.posterior.parameters import Parameters
-from bayes_w2v.posterior.posterior import Posterior, blocks_of, in_blocks, pair_logits
+from bayes_w2v.posterior.posterior import Posterior, in_blocks
+lazy from bayes_w2v.posterior.refit_pairs import RefitPairs
 
 _TYPICAL_WORDS = 200  # their mean reliability is good to about 0.01
 _LEAST_RELIABILITY = 0.1  # lower ones are within their own noise of zero
@@ -60,8 +61,9 @@ class Refits(Calibration):
         counts = pd.Index(self.widths[:, 0].round().astype(int), name="count")
         return pd.DataFrame(self.widths[:, 1:], counts, ["unrelated words", "probabilities"])
 
-    def differences(self, refit: int | slice, rows: np.ndarray | slice) -> Tensor:
-        return unpack(self.codes[refit, rows], self.steps[refit, rows], self.maps.shape[1])
+    def differences(self, refits: slice, rows: np.ndarray) -> np.ndarray:
+        codes, steps = (array[refits].take(rows, axis=1) for array in (self.codes, self.steps))
+        return unpack(codes, steps, self.maps.shape[1])
 
     def rows(self, parameters: Parameters, side: int) -> np.ndarray:
         """Where a side is stored. Words that were added after the fit are not."""
@@ -71,8 +73,8 @@ class Refits(Calibration):
     def coordinate_variances(
         self, parameters: Parameters, side: int, own: np.ndarray
     ) -> np.ndarray:
-        def variances(rows: np.ndarray) -> Tensor:
-            return self.differences(slice(None), rows).var(dim=0).mean(dim=1)
+        def variances(rows: np.ndarray) -> np.ndarray:
+            return self.differences(slice(None), rows).var(axis=0, ddof=1).mean(axis=1)
 
         found = in_blocks(variances, self.rows(parameters, side), self.centers.size)
         return np.maximum(own, np.pad(found, (0, len(own) - len(found))))
@@ -97,65 +99,73 @@ class RefitSampling(Sampling):
 
     refits: Refits
 
-    def refit_vectors(self, words: np.ndarray) -> Tensor:
+    def refitted(self, words: np.ndarray) -> np.ndarray:
         """Half the data shrinks a rare word more, so each word is given its fitted length."""
-        refits, raw = self.refits, self.parameters.tables.left[words]
-        is_new = words >= len(refits.rows(self.parameters, 0))
+        refits, raw = self.refits, self.parameters.words.vectors[words]
+        is_new = words >= self._n_refitted
         found = raw + refits.differences(slice(None), words * ~is_new)
-        found = (found.exp() if self.frame.exponential else found) - self._frames[0]
-        found = (found @ self._frames[1]).transpose(0, 1)
-        lengths = found.square().sum(dim=2).mean(dim=1).sqrt().clamp(min=1e-12)
-        found = found * (self.frame.view(raw).norm(dim=1) / lengths)[:, None, None]
+        found = (np.exp(found) if self.frame.exponential else found) - refits.centers[:, None]
+        found = (found @ self._maps).swapaxes(0, 1)
+        lengths = np.sqrt(np.vecdot(found, found).mean(axis=1)).clip(1e-12)
+        found *= (np.linalg.norm(self.frame.view_array(raw), axis=1) / lengths)[:, None, None]
         if is_new.any():
-            draws = self.model.vector_draws(words[is_new])
-            found[torch.from_numpy(is_new)] = draws[:, np.arange(len(refits)) % draws.shape[1]]
+            draws = self.model.vector_draws(words[is_new]).numpy()
+            found[is_new] = draws[:, np.arange(len(refits)) % draws.shape[1]]
         return found
 
+    def refit_vectors(self, words: np.ndarray) -> Tensor:
+        """``refitted`` as a tensor, with what the model adds to them."""
+        return torch.from_numpy(self.model.completing(words, self.refitted(words)))
+
     @cached_property
-    def _frames(self) -> tuple[Tensor, Tensor]:
-        return torch.tensor(self.refits.centers[:, None]), torch.tensor(self.refits.maps).float()
+    def _maps(self) -> np.ndarray:
+        return self.refits.maps.astype(np.float32)
+
+    @cached_property
+    def _n_refitted(self) -> int:
+        return len(self.refits.rows(self.parameters, 0))
+
+    @property
+    def quick_floor(self) -> CommonAxes | None:
+        return self.model.common_axes
 
     def vector_draws(self, words: np.ndarray) -> Tensor:
         """The refits, and then the model's draws."""
-        refits = self.model.completing(words, self.refit_vectors(words))
-        return torch.cat([refits, self.model.vector_draws(words)], dim=1)
+        return torch.cat([self.refit_vectors(words), self.model.vector_draws(words)], dim=1)
 
     def deviations(
         self, values: np.ndarray, words: np.ndarray, cosines: np.ndarray | None = None
     ) -> np.ndarray:
         refits, own = np.split(values, [-self.model.draws])
-        return self._moderated(refits, own - np.median(own, axis=0))
+        return self._moderated(refits, about_median(own))
 
     def pair_deviations(
-        self, words: np.ndarray, contexts: np.ndarray, logits: tuple[Tensor, ...], which: int
+        self, words: np.ndarray, contexts: np.ndarray, fitted: np.ndarray, which: int
     ) -> np.ndarray:
         """The prior holds a rare word's logits stiller than its posterior says, so the floor is
         only for what refits cannot judge: independent pairs, a slice, and rows without data."""
-        distinct, back = np.unique(words, return_inverse=True)
-        each = (self._logits(k, distinct) for k in range(len(self.refits)))
-        refits = np.stack([pair_logits(one, back, contexts)[which] for one in each])
+        refits = self._pairs.logits(words, contexts, None if self.model.is_slice else fitted, which)
         sides, own = self.parameters.sides, np.zeros((self.model.draws, len(words)))
         floored = sides[0].lacks(words) | sides[1].lacks(contexts)
-        floored |= words >= len(self.refits.rows(self.parameters, 0))
+        floored |= words >= self._n_refitted
         floored |= not self.refits.units or self.model.is_slice
         if floored.any():
-            asked = words[floored], contexts[floored], tuple(x[floored] for x in logits)
+            asked = words[floored], contexts[floored], fitted[floored]
             own[:, floored] = super().pair_deviations(*asked, which)
         return self._moderated(refits, own)
 
-    def _logits(self, refit: int, words: np.ndarray) -> Logits:
-        """Of one refit, with a row for each of ``words``."""
-        refits, raw = self.refits, self.parameters.tables
-        split = -len(self.parameters.contexts.names)
-        known = torch.from_numpy(words < refits.steps.shape[1] + split)
-        rows, biases = words * known.numpy(), torch.tensor(refits.biases[refit]).float()
-        tables = Tables(
-            raw.left[words] + refits.differences(refit, rows) * known[:, None],
-            refits.differences(refit, slice(split, None)).add_(raw.right),
-            raw.row_offset[words] + biases[rows] * known,
-            raw.column_offset + biases[split:],
-        )
-        return Logits(self.parameters.energy, tables)
+    @cached_property
+    def _pairs(self) -> RefitPairs:
+        return RefitPairs(self.parameters, len(self.refits), self._tables)
+
+    def _tables(self, side: int, rows: np.ndarray, refits: slice) -> tuple[np.ndarray, np.ndarray]:
+        """Raw vectors and biases, by refit and row. A word that was added later stays as it is."""
+        own, known = self.parameters.sides[side], (rows < self._n_refitted) | bool(side)
+        stored = rows + self._n_refitted if side else rows * known
+        vectors = self.refits.differences(refits, stored)
+        vectors[:, ~known] = 0
+        vectors += own.vectors[rows]
+        return vectors, own.bias[rows] + self.refits.biases[refits, stored] * known
 
     def _moderated(self, refits: np.ndarray, own: np.ndarray) -> np.ndarray:
         """Random mixtures of the refits with Student's tails, topped up with the model's draws."""
@@ -172,13 +182,14 @@ class RefitSampling(Sampling):
         doubt *= 0.5 / (len(refits) - 1) + 1 / (units - 1)
         # Quantiles of a chi-square over its degrees of freedom (Wilson and Hilferty 1931).
         normal, share = ndtri((np.arange(half) + 0.5) / half)[:, None], 2 / 9 * doubt
-        mixed /= np.maximum(1 - share + normal * np.sqrt(share), 0.1) ** 1.5
+        roots = np.maximum(1 - share + normal * np.sqrt(share), 0.1)
+        mixed /= roots * np.sqrt(roots)
         lacking = 1 - np.minimum(floors, variances) / floors
         return np.vstack([mixed, -mixed])[: len(own)] + own * np.sqrt(lacking)
 
     def variances(self, words: np.ndarray, own: np.ndarray) -> np.ndarray:
-        def variances(block: np.ndarray) -> Tensor:
-            return self.refit_vectors(block).var(dim=1).sum(dim=1)
+        def variances(block: np.ndarray) -> np.ndarray:
+            return self.refitted(block).var(axis=1, ddof=1).sum(axis=1)
 
         return np.maximum(own, in_blocks(variances, words, self.refits.centers.size))
 
@@ -188,27 +199,28 @@ class RefitSampling(Sampling):
 
     @cached_property
     def _typical_reliability(self) -> float:
-        weights = self.parameters.words.counts[self.refits.rows(self.parameters, 0)] ** WEIGHT_POWER
+        weights = self.parameters.words.counts[: self._n_refitted] ** WEIGHT_POWER
         return float(self._reliabilities(evenly_by_weight(weights, _TYPICAL_WORDS)).mean())
 
     @cached_property
-    def _all_words(self) -> Tensor:
+    def _all_words(self) -> np.ndarray:
         """A few columns that give the same lengths and angles as all the unit vectors would."""
-        raw = self.parameters.tables.left[: len(self.refits.rows(self.parameters, 0))]
-        return torch.linalg.qr(normalize(self.frame.view(raw)), mode="r").R.T
+        units = unit_length(
+            self.frame.view_array(self.parameters.words.vectors[: self._n_refitted])
+        )
+        values, axes = np.linalg.eigh(units.T @ units)
+        return axes * np.sqrt(values.clip(0))
 
     def _reliabilities(self, words: np.ndarray) -> np.ndarray:
         """How well a word's cosines with all words correlate between the fit and a refit."""
-        found = [np.zeros(0)]
-        for block in blocks_of(words, self.refits.centers.size):
-            both = (
-                self.frame.view(self.parameters.tables.left[block, None]),
-                self.refit_vectors(block),
-            )
-            fitted, refits = (normalize(vectors @ self._all_words, dim=2) for vectors in both)
-            cosines = (fitted * refits).sum(dim=2)
-            found.append(cosines.mean(dim=1).clamp(min=_LEAST_RELIABILITY).numpy())
-        return np.concatenate(found)
+
+        def reliabilities(block: np.ndarray) -> np.ndarray:
+            fitted = self.frame.view_array(self.parameters.words.vectors[block])
+            both = fitted, self.refitted(block).swapaxes(0, 1)
+            cosines = np.vecdot(*(unit_length(vectors @ self._all_words) for vectors in both))
+            return cosines.mean(axis=0).clip(_LEAST_RELIABILITY)
+
+        return in_blocks(reliabilities, words, self.refits.centers.size)
 
 
 def pack(table: np.ndarray, bits: int) -> tuple[np.ndarray, np.ndarray]:
@@ -227,10 +239,11 @@ def pack(table: np.ndarray, bits: int) -> tuple[np.ndarray, np.ndarray]:
     return codes, steps
 
 
-def unpack(codes: np.ndarray, steps: np.ndarray, dim: int) -> Tensor:
+def unpack(codes: np.ndarray, steps: np.ndarray, dim: int) -> np.ndarray:
     """The inverse of ``pack``, for any leading dimensions."""
     is_paired = codes.shape[-1] < dim
     if is_paired:
         codes = np.concatenate([codes & 15, codes >> 4], axis=-1)[..., :dim]
-    values = torch.from_numpy(codes.astype(np.float32)).sub_(7 if is_paired else 127)
-    return values.mul_(torch.from_numpy(steps.astype(np.float32))[..., None])
+    values = np.subtract(codes, 7 if is_paired else 127, dtype=np.float32)
+    values *= steps.astype(np.float32)[..., None]
+    return values

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import torch
-from pyro.distributions import Normal, TransformedDistribution
 from torch import Tensor
 from torch.distributions import Transform, constraints
+lazy from pyro.distributions import Normal, TransformedDistribution
 
 from bayes_w2v.data.axes import Axis
 from bayes_w2v.posterior.gaussian import GaussianPosterior, check_guide_memory, keyed_normal
@@ -140,12 +140,12 @@ class SlicePosterior(GaussianPosterior):
     def vector_draws(self, words: np.ndarray) -> Tensor:
         return self.frame.view(self.deviations(0, words)[0] + self._means(words))
 
-    def completing(self, words: np.ndarray, refits: Tensor) -> Tensor:
+    def completing(self, words: np.ndarray, refits: np.ndarray) -> np.ndarray:
         """Each refit in turn, moved by a draw of this slice's deviation."""
         turns = np.arange(max(self.draws // 2, refits.shape[1]))
         own = self._own_deviations(words)[:, turns % self.draws] + self._means(words)
         shared = self.frame.view(self.shared.parameters.tables.left[words, None])
-        return refits[:, turns % refits.shape[1]] + self.frame.view(own) - shared
+        return refits[:, turns % refits.shape[1]] + (self.frame.view(own) - shared).numpy()
 
     def _means(self, rows: np.ndarray) -> Tensor:
         drift = np.tensordot(self.slices.loadings[self.number], self.slices.drift[:, rows], 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -38,17 +39,19 @@ _ANOTHER_SEED = ", another seed"
 @isolated_methods
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(ShownAsTable):
-    """What ``compare`` found.
+    """The result of ``compare``, which prints as its ``table``.
 
     Attributes:
-        table: A row per fit, best first. ``score`` is the held-out log P(c | w) per pair, ``gain``
-            its excess over ``baseline``, and ``difference`` its excess over the best fit's. Each
-            has a standard error, which for the last two is paired by document.
-            ``shared_neighbors`` is the share of ten nearest neighbors in common with the best fit.
-            With ``train=``, the last row is the best fit again, from another seed.
-        baseline: The score of word frequency alone.
-        agreement: Each other fit against the best, by frequency band: the mean cosine between a
-            word's two aligned vectors, and the share of neighbors in common.
+        table: A row for each fit, with the best first. ``score`` is the held-out log P(context |
+            word) per pair. ``gain`` is its excess over ``baseline``, and ``difference`` is its
+            excess over the best fit's. Each has a standard error, which for the last two is paired
+            by document. ``shared_neighbors`` is the share of a word's ten nearest neighbors that it
+            also has in the best fit. With ``train=``, the last row is the best fit again, from
+            another seed.
+        baseline: The score of a model that knows only the contexts' frequencies.
+        agreement: Each other fit against the best, by band of word frequency. It gives the mean
+            cosine between a word's two aligned vectors, and the share of neighbors in common.
+        fits: The fits by name, with the best first.
 
     >>> bw.compare({"map": point, "vi": post}, corpus).baseline < post.score(corpus)
     True
@@ -66,9 +69,15 @@ class Comparison(ShownAsTable):
         return "Two seeds of one method differ too, often as much. Pass train= to see by how much."
 
     def differences(self, topn: int = 10, min_count: int = 0) -> Table:
-        """The ``topn`` words whose aligned vectors are furthest from the best fit's.
+        """List the words whose aligned vectors are furthest from those of the best fit.
 
-        Rare words differ most, so ``min_count`` is often worth raising.
+        Args:
+            topn: How many rows to return.
+            min_count: Rarer words are left out. They differ most, so this is often worth raising.
+
+        Returns:
+            A table with each ``word``, the ``fit`` in which it differs, the ``cosine`` between its
+            two vectors, its ``count``, and its nearest words in both fits.
 
         >>> list(bw.compare({"map": point, "vi": post}, corpus).differences(3))
         ['word', 'fit', 'cosine', 'count', 'nearest', 'nearest_in_best']
@@ -95,7 +104,16 @@ class Comparison(ShownAsTable):
         level: float = 0.9,
         ax: Axes | None = None,
     ) -> Axes:
-        """Each fit's held-out score against the best one's, or their agreement by frequency.
+        """Plot the fits against the best one.
+
+        Args:
+            kind: ``"score"`` shows the differences in held-out score, with intervals.
+                ``"agreement"`` shows how well the vectors agree, by word frequency.
+            level: The probability that an interval covers.
+            ax: The Matplotlib axes to draw on. By default a new figure is made.
+
+        Returns:
+            The axes.
 
         >>> bw.compare({"map": point, "vi": post}, corpus).plot("agreement").get_xlabel()
         'Occurrences'
@@ -124,10 +142,17 @@ class Comparison(ShownAsTable):
         return ax
 
     def to_arviz(self, words: Words = (), pairs: inference_data.Pairs = ()) -> DataTree:
-        """``Fit.to_arviz`` with one more dimension, ``fit``, and all vectors aligned.
+        """Export the draws of all fits for ArviZ, with their vectors aligned.
 
-        ``constant_data`` also holds ``similarity_reference`` and so on: the values of the MAP fit,
-        or of the best fit if none is. By default the pairs are ten words and their neighbors.
+        Args:
+            words: The words whose vectors to export.
+            pairs: Pairs of words. If neither is given, ten words are paired with their nearest
+                neighbors.
+
+        Returns:
+            The ``DataTree`` of ``Fit.to_arviz``, with one more dimension, ``fit``. Its
+            ``constant_data`` also holds reference values such as ``similarity_reference``. They are
+            those of the MAP fit, or of the best fit if there is none.
 
         >>> both = bw.compare({"map": point, "vi": post}, corpus).to_arviz(pairs=[("cat", "dog")])
         >>> both.posterior["similarity"].dims
@@ -162,18 +187,18 @@ def comparison(
         values[name] = scoring.held_out_scores([fits[name]], test).scores[0]
     ranked = _ranked(best)
     probes = ranked[:: -(-len(ranked) // _PROBE_WORDS)]
-    rows = {}
+    rows, shared = {}, _SharedNeighbors(best)
     for name, fit in fits.items():
         row = {"method": fit.settings["method"]}
         for column, base in ("score", 0), ("gain", frequency), ("difference", values[best_name]):
             row[column], row[f"{column}_se"] = held_out.mean_and_error(values[name] - base)
-        row["shared_neighbors"] = _shared_neighbors(fit, best, probes).mean()
+        row["shared_neighbors"] = shared(fit, probes)
         row["seconds"] = fit.settings["seconds"]
         for sets, run in (word_pairs, fit.evaluate_word_pairs), (analogies, fit.evaluate_analogies):
             row |= {label: run(source)["score"] for label, source in _named(sets).items()}
         rows[name] = row
     table = Table(list(rows.values()), pd.Index(list(rows), name="fit"))
-    return Comparison(table, held_out.mean_and_error(frequency)[0], _agreement(fits), given)
+    return Comparison(table, held_out.mean_and_error(frequency)[0], _agreement(fits, shared), given)
 
 
 def _check_comparable(fits: Mapping[str, Fit]) -> None:
@@ -210,7 +235,7 @@ def _named(sets: Benchmarks) -> Mapping[str, Benchmark]:
     return {Path(path).stem: path for path in ([sets] if isinstance(sets, str | Path) else sets)}
 
 
-def _agreement(fits: dict[str, Fit]) -> Table:
+def _agreement(fits: dict[str, Fit], shared: _SharedNeighbors) -> Table:
     (_, best), *others = fits.items()
     ranked = _ranked(best)
     bands, rows = band_of(best.frequencies_from.word_counts[ranked]), []
@@ -218,8 +243,8 @@ def _agreement(fits: dict[str, Fit]) -> Table:
         cosines = _aligned_cosines(fit, best)
         for band, words in pd.Series(ranked).groupby(bands, observed=True):
             indices = words.to_numpy(copy=True)
-            shared = _shared_neighbors(fit, best, indices[:: -(-len(indices) // _PROBES_PER_BAND)])
-            rows.append((name, band, len(indices), cosines[indices].mean(), shared.mean()))
+            probes = indices[:: -(-len(indices) // _PROBES_PER_BAND)]
+            rows.append((name, band, len(indices), cosines[indices].mean(), shared(fit, probes)))
     table = Table(rows, columns=["fit", "band", "words", "cosine", "shared_neighbors"])
     return table.set_index(["fit", "band"])
 
@@ -238,6 +263,14 @@ def _nearest(fit: Fit, words: np.ndarray) -> np.ndarray:
     return nearest_words(units, words, np.where(fit.frequencies_from.word_counts, 0, np.inf))
 
 
-def _shared_neighbors(fit: Fit, best: Fit, words: np.ndarray) -> np.ndarray:
-    own, others = _nearest(fit, words), _nearest(best, words)
-    return (own[:, :, None] == others[:, None, :]).any(axis=2).mean(axis=1)
+class _SharedNeighbors:
+    """The mean share of some words' nearest neighbors that a fit has in common with the best."""
+
+    def __init__(self, best: Fit) -> None:
+        self._best, self._in_best = best, cache(lambda words: _nearest(best, np.array(words)))
+
+    def __call__(self, fit: Fit, words: np.ndarray) -> float:
+        if fit is self._best:
+            return 1.0
+        own, others = _nearest(fit, words), self._in_best(tuple(words))
+        return float((own[:, :, None] == others[:, None, :]).any(axis=2).mean())

@@ -22,9 +22,9 @@ _MOST_MAPPED_WORDS = 300  # beyond this, labels overlap and take long to lay out
 @isolated_methods
 @guessing_unknown_words
 class Plots:
-    """``fit.plot``. Each method draws on ``ax``, or on a new figure, and returns the axes.
+    """The plots of a fit, which you reach as ``fit.plot``.
 
-    ``level`` is the probability of an interval, a band or an ellipse.
+    Each method draws with Matplotlib and returns the axes, so that you can go on to edit them.
 
     >>> post.plot.neighbors("cat").get_ylabel()
     'Word (occurrences)'
@@ -40,7 +40,16 @@ class Plots:
     def neighbors(
         self, word: Terms, topn: int = 10, level: float = 0.9, ax: Axes | None = None
     ) -> Axes:
-        """A forest plot of the nearest neighbors of a word or a vector.
+        """Plot the nearest neighbors of a word, with an interval for each cosine.
+
+        Args:
+            word: A word or a vector. A list of them is summed.
+            topn: How many neighbors to show.
+            level: The probability that an interval covers.
+            ax: The Matplotlib axes to draw on. By default a new figure is made.
+
+        Returns:
+            The axes.
 
         >>> post.plot.neighbors("cat", topn=3).get_title()
         'Nearest to “cat”'
@@ -63,9 +72,16 @@ class Plots:
         *,
         reference: Belief | None = None,
     ) -> Axes:
-        """The words' unit vectors on their two principal axes, with credible ellipses.
+        """Plot words on the two principal axes of their unit vectors, with ellipses of uncertainty.
 
-        ``reference`` is another fit, such as the MAP. It is turned to match, and drawn on top.
+        Args:
+            words: From 2 to 300 words.
+            level: The probability that an ellipse covers.
+            ax: The Matplotlib axes to draw on. By default a new figure is made.
+            reference: Another fit, such as the MAP. It is rotated to match, and drawn on top.
+
+        Returns:
+            The axes.
 
         >>> len(post.plot.map(["cat", "dog", "bread"], reference=point).patches)
         3
@@ -109,7 +125,14 @@ class Plots:
         return ax
 
     def uncertainty(self, words: Words = (), ax: Axes | None = None) -> Axes:
-        """How well each word's direction is known, against its count. ``words`` are labeled.
+        """Plot the uncertainty of every word's direction against its count.
+
+        Args:
+            words: The words to label.
+            ax: The Matplotlib axes to draw on. By default a new figure is made.
+
+        Returns:
+            The axes.
 
         >>> post.plot.uncertainty(["cat"]).get_xscale()
         'log'
@@ -138,7 +161,15 @@ class Plots:
         return ax
 
     def spectrum(self, data: PairData, level: float = 0.9, ax: Axes | None = None) -> Axes:
-        """The energies of the pairs seen in ``data`` and of those not seen. See ``Fit.spectrum``.
+        """Plot the energies of seen, unseen and predicted pairs, as given by ``Fit.spectrum``.
+
+        Args:
+            data: A ``Corpus`` or ``PairCounts``.
+            level: The probability that the band covers.
+            ax: The Matplotlib axes to draw on. By default a new figure is made.
+
+        Returns:
+            The axes.
 
         >>> post.plot.spectrum(corpus).get_xlabel()
         'Energy'
@@ -161,7 +192,16 @@ class Plots:
     def trajectory(
         self, first: str, second: str, level: float = 0.9, ax: Axes | None = None
     ) -> Axes:
-        """Only a ``SlicedFit`` has this plot.
+        """Plot two words' similarity in each slice. Only a ``SlicedFit`` has this plot.
+
+        Args:
+            first: A word.
+            second: Another word.
+            level: The probability that an interval covers.
+            ax: The Matplotlib axes to draw on. By default a new figure is made.
+
+        Returns:
+            The axes.
 
         >>> changing.plot.trajectory("cat", "dog").get_title()
         '“cat” and “dog”'
@@ -169,7 +209,13 @@ class Plots:
         raise ValueError("A trajectory needs a fit under priors.RandomWalk or Hierarchical")
 
     def history(self, ax: Axes | None = None) -> Axes:
-        """Convergence: the objective per pair, step by step.
+        """Plot the objective per pair at each step, to check that the fit has converged.
+
+        Args:
+            ax: The Matplotlib axes to draw on. By default a new figure is made.
+
+        Returns:
+            The axes.
 
         >>> post.plot.history().get_ylabel()
         'ELBO per pair'
@@ -187,7 +233,13 @@ class Plots:
         return ax
 
     def calibration(self, ax: Axes | None = None) -> Axes:
-        """The intervals' widths over those of the model's own posterior, by word frequency.
+        """Plot how much wider the intervals are than the model's own, by the words' count.
+
+        Args:
+            ax: The Matplotlib axes to draw on. By default a new figure is made.
+
+        Returns:
+            The axes.
 
         >>> len(post.plot.calibration().lines)
         3

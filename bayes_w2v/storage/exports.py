@@ -11,8 +11,8 @@ lazy from gensim.models import KeyedVectors
 from bayes_w2v.common.atomic import replacing
 from bayes_w2v.common.display import for_spreadsheets
 from bayes_w2v.posterior.belief import Belief
-from bayes_w2v.reading.files.lines import opened
-from bayes_w2v.reading.vector_files import is_binary
+lazy from bayes_w2v.reading.files.lines import opened
+lazy from bayes_w2v.reading.vector_files import is_binary
 
 _ESCAPES = str.maketrans({"\t": r"\t", "\n": r"\n", "\r": r"\r"})
 

@@ -1,24 +1,25 @@
 """Write a fit to its file, and read it back."""
 
-from dataclasses import replace
+from functools import partial
 from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
+lazy import torch
 
 from bayes_w2v.common import containers
-from bayes_w2v.kernels.logits import Energy
-from bayes_w2v.models import energies
-from bayes_w2v.models.families import FAMILIES
-from bayes_w2v.models.model import Model
-from bayes_w2v.models.program import ModelFunction
+from bayes_w2v.common.isolation import isolated
 from bayes_w2v.posterior.belief import Belief
 from bayes_w2v.posterior.parameters import Parameters
 from bayes_w2v.storage.migrations import migrate
-from bayes_w2v.storage.models import restored_model, stored_prior
 from bayes_w2v.storage.schema import AXIS, FORMAT, RULES, SECTIONS, Document
+lazy from bayes_w2v.kernels.logits import Energy
+lazy from bayes_w2v.models import energies
+lazy from bayes_w2v.models.families import FAMILIES, Family
+lazy from bayes_w2v.models.model import Model
+lazy from bayes_w2v.models.program import ModelFunction
+lazy from bayes_w2v.storage.models import restored_model, stored_prior
 
 
 def write(fit: Belief, path: str | PathLike[str]) -> None:
@@ -80,33 +81,27 @@ def read(
             (SECTIONS[n].restored(document[n], **more) for n in names if n in document), None
         )
 
-    given, function = (model, None) if isinstance(model, Model) else (None, model)
+    given, function = (model, None) if model and isinstance(model, Model) else (None, model)
     name, frame = document["settings"]["model"], restored("frame")
     if model is not None and name != (
         given.settings["model"] if given else energies.name_of(model)
     ):
         raise ValueError(f"This is a fit of {name}, and model= is {model!r:.60}")
-    if (family := given.cell_family if given else FAMILIES.get(document["family"])) is None:
-        raise ValueError(
-            f"This fit has a family of your own, {document['family']}, and files hold no code. "
-            "Pass it back: load(path, model=...)."
-        )
     if given and not document["energy_is_built_in"]:
         energy = energy or given.energy.frozen()
     parameters = Parameters(
         restored("words"),
         restored("contexts"),
         document["joint"],
-        family,
+        given.cell_family if given else _family(document["family"]),
         _energy(document, energy),
     )
     axes = document.get("slices", {}).get("axes", [])
     fit = Belief(
-        program=None,
         parameters=parameters,
         frame=frame,
         distribution=restored("gaussian", "shared", parameters=parameters, frame=frame)
-        or restored("drawn", energy=parameters.energy),
+        or (restored("drawn", energy=parameters.energy) if "drawn" in document else None),
         weighting=restored("weighting", window=restored(*RULES.values())),
         history=pd.DataFrame.from_dict(document["history"], "tight"),
         settings=document["settings"],
@@ -116,13 +111,34 @@ def read(
         conditional=restored("conditional"),
         sliced=restored("slices", axes=list(map(AXIS.restored, axes))),
     )
-    program = restored_model(fit, document.get("prior", {}), given, function)
-    return replace(fit, program=program), document.get("selected")
+    prior = document.get("prior", {})
+    later = {"restore_program": partial(_program, prior, None, None)}
+    own = later if model is None else {"program": _program(prior, given, function, fit)}
+    return Belief(**vars(fit) | own), document.get("selected")
 
 
-def _energy(document: Document, given: energies.EnergyFunction | None) -> Energy:
-    """A built-in energy, or the user's own, with the saved weights put into it."""
+@isolated
+def _program(
+    prior: Document, given: Model | None, function: ModelFunction | None, fit: Belief
+) -> Model | None:
+    return restored_model(fit, prior, given, function)
+
+
+def _family(name: str) -> Family | None:
+    """``None`` stands for the default, which so needs no torch until it is used."""
+    if name != "softmax" and name not in FAMILIES:
+        raise ValueError(
+            f"This fit has a family of your own, {name}, and files hold no code. "
+            "Pass it back: load(path, model=...)."
+        )
+    return None if name == "softmax" else FAMILIES[name]
+
+
+def _energy(document: Document, given: energies.EnergyFunction | None) -> Energy | None:
+    """A built-in energy or the user's own, with its saved weights; ``None`` for the default."""
     name, dim = document["energy_name"], document["words"]["vectors"].shape[1]
+    if document["energy_is_built_in"] and name == "Dot" and given is None:
+        return None
     if document["energy_is_built_in"]:
         if given is not None and energies.as_energy(given, dim).name != name:
             raise ValueError(f"This fit has the built-in energy {name}; leave energy= out")

@@ -15,7 +15,7 @@ from bayes_w2v.posterior.calibration import Calibration, Sampling
 from bayes_w2v.posterior.estimate import Numbers
 from bayes_w2v.posterior.frame import Frame
 from bayes_w2v.posterior.parameters import Parameters
-from bayes_w2v.posterior.posterior import Posterior
+from bayes_w2v.posterior.posterior import Posterior, pair_logits
 
 _NEIGHBOR_COSINE, _FACTOR_SPREAD = 0.6, 0.4  # as the releases that wrote these files had them
 
@@ -97,16 +97,17 @@ class _Stretched(Sampling):
         return super().deviations(values, words) * self.stretch.factors(0, counts, cosines, bursts)
 
     def pair_deviations(
-        self, words: np.ndarray, contexts: np.ndarray, logits: tuple[Tensor, ...], which: int
+        self, words: np.ndarray, contexts: np.ndarray, fitted: np.ndarray, which: int
     ) -> np.ndarray:
         both = [
             self.stretch.traits(self.parameters, k)[:, x] for k, x in enumerate((words, contexts))
         ]
         counts, bursts = np.stack(both, axis=1)
-        lifts = log_expit(logits[1].numpy()) - self.parameters.contexts.log_shares[contexts]
+        odds = pair_logits(self.parameters.logits, words, contexts)
+        lifts = log_expit(odds) - self.parameters.contexts.log_shares[contexts]
         share = counts[0].clip(1) / counts.clip(1).sum(axis=0)
         factors = self.stretch.factors(1, counts, share, bursts, lifts)
-        return super().pair_deviations(words, contexts, logits, which) * factors
+        return super().pair_deviations(words, contexts, fitted, which) * factors
 
     def next_vectors(self, words: np.ndarray, means: Tensor) -> Tensor:
         tails = np.random.default_rng(0).lognormal(0, _FACTOR_SPREAD, self.model.draws)

@@ -18,7 +18,7 @@ def test_packing_keeps_each_row_at_its_own_scale(bits, error, dim):
     table = (rng.normal(size=(500, dim)) * scales).astype(np.float32)
     table[0], table[:, dim // 2 + 1 :: 7] = 0, 0
     codes, steps = pack(table, bits)
-    found = unpack(codes, steps, dim).numpy()
+    found = unpack(codes, steps, dim)
     assert codes.nbytes == 500 * -(-dim * bits // 8)
     assert np.mean(((found - table) / scales) ** 2) < error
     assert not found[table == 0].any()

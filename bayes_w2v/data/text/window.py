@@ -6,13 +6,13 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Literal
 
 import numpy as np
-from scipy import sparse
+lazy from scipy import sparse
 
 from bayes_w2v.common.checks import check_choice, check_integer
-from bayes_w2v.data.text.counting import count_pairs, only_rows
-from bayes_w2v.data.text.text import Text, Tokens
-from bayes_w2v.data.text.uses import Uses
-from bayes_w2v.reading.parses import Parse
+lazy from bayes_w2v.data.text.counting import count_pairs, only_rows
+lazy from bayes_w2v.data.text.text import Text, Tokens
+lazy from bayes_w2v.data.text.uses import Uses
+lazy from bayes_w2v.reading.parses import Parse
 
 type Names = tuple[list[str], list[str]]  # the words and the contexts
 type Phrase = tuple[str, ...]

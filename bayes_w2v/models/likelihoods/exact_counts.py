@@ -10,7 +10,8 @@ from torch import Tensor
 
 from bayes_w2v.data.counts import PairCounts
 from bayes_w2v.kernels.curvature import Spreads
-from bayes_w2v.kernels.logits import Logits, log_normalizers, softmax_
+from bayes_w2v.kernels.logits import Logits, softmax_
+from bayes_w2v.kernels.normalizers import log_normalizers
 from bayes_w2v.models.families import NEGATIVE_SAMPLING, Family, cell_spreads
 from bayes_w2v.models.likelihoods.likelihood import Likelihood
 from bayes_w2v.models.likelihoods.sampled import in_blocks

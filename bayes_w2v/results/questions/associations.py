@@ -6,10 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
-from torch import Tensor
-from torch.nn.functional import normalize
 
 from bayes_w2v.common.display import Table
 from bayes_w2v.posterior.belief import Belief, Words
@@ -22,7 +19,7 @@ from bayes_w2v.posterior.estimate import (
     interval_columns,
 )
 from bayes_w2v.posterior.posterior import blocks_of
-from bayes_w2v.results.questions import queries
+from bayes_w2v.results.questions import cosines, queries
 from bayes_w2v.results.questions.directions import Directions, Term, Terms
 
 _PERMUTATIONS = 19_999  # all of them for two lists of 8; beyond, a p of 0.05 is good to 0.002
@@ -30,12 +27,15 @@ _PERMUTATIONS = 19_999  # all of them for two lists of 8; beyond, a p of 0.05 is
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Weat(Estimate):
-    """WEAT's effect size, with the answers to two questions.
+    """The result of ``Fit.weat``, which is an ``Estimate`` of the effect size with a p-value.
 
-    The interval and ``p_positive`` say whether other text would show the same, for these very
-    words. ``p_value`` is the one-sided permutation test of Caliskan et al. (2017): the share of
-    all ways to deal the target words into two lists that separate them as much. It says whether
-    the lists differ by more than their words do among themselves, and takes the vectors as exact.
+    It answers two questions. The interval and ``p_positive`` say whether other text would show the
+    same, for these very words. ``p_value`` says whether the two target lists differ by more than
+    their words do among themselves, and takes the vectors as exact.
+
+    Attributes:
+        p_value: The one-sided permutation test of Caliskan et al. (2017). It is the share of all
+            ways to deal the target words into two lists that separate them at least as much.
 
     >>> post.weat(["cat", "dog"], ["rice", "soup"], ["goat"], ["bread"]).p_value  # 1 way in 6
     0.166...
@@ -52,8 +52,8 @@ def similarity(fit: Belief, first: Terms, second: Terms, level: float, corrected
     a, b = queries.paired(directions.find(first), directions.find(second))
     if corrected and (fit.sampling is None or fit.sampling.corrections(a.ravel()[:0]) is None):
         raise ValueError("corrected=True needs a fit with refits: fit again, with calibrate=True")
-    runs = queries.blocks(fit, np.arange(a.size))
-    draws = (queries.cosines(directions, a.flat[at], b.flat[at]) for at in runs)
+    runs = cosines.blocks(fit, np.arange(a.size))
+    draws = (cosines.pairs(directions, a.flat[at], b.flat[at]) for at in runs)
     found = as_estimate(draws, a.shape, level, directions.prior_only(a) | directions.prior_only(b))
     factors = directions.corrections(a.ravel()) * directions.corrections(b.ravel())
     return _scaled(found, np.where(a == b, 1, factors.reshape(a.shape))) if corrected else found
@@ -66,12 +66,12 @@ def closer(
     indices = np.concatenate(directions.find_lists(word=word, first=first, second=second))
     if len(indices) != 3:
         raise ValueError("closer takes three words or vectors. For lists, use project or weat.")
-    cosines = queries.cosines(directions, indices[[0, 0]], indices[1:])
+    both = queries.cosines(directions, indices[[0, 0]], indices[1:])
     lengths = directions.corrections(indices)
     weights = lengths[0] * lengths[1:, None] * [[1], [-1]]
-    raw = None if cosines.deviations is None else cosines.recentered @ weights
+    raw = None if both.deviations is None else both.recentered @ weights
     limit = np.abs(weights).sum()
-    draws = Draws.of(cosines.value @ weights, raw, (-limit, limit))
+    draws = Draws.of(both.value @ weights, raw, (-limit, limit))
     return as_estimate([draws], (), level, directions.prior_only(indices).any(), signed=True)
 
 
@@ -82,17 +82,14 @@ def project(
     indices, *ends = directions.find_lists(words=words, positive=positive, negative=negative)
     if set(ends[0]) == set(ends[1]):
         raise ValueError("The two ends of an axis must differ")
-    axis = normalize(_mean_unit(directions, ends[0]) - _mean_unit(directions, ends[1]), dim=1)
     poles = np.concatenate(ends)
-
-    def draws(block: np.ndarray) -> Draws:
-        cosines = (normalize(_units(directions, block), dim=2) * axis).sum(dim=2).T.numpy()
-        involved = directions.words(np.stack(np.broadcast_arrays(block, *poles)))
-        value = cosines[0]
-        return queries.of_vectors(fit, value, cosines[1:], queries.COSINE, involved, np.abs(value))
-
+    shares = np.concatenate(
+        [np.full(len(end), sign / len(end)) for end, sign in zip(ends, (1, -1), strict=True)]
+    )
+    axis = cosines.Sum(directions, poles, shares * directions.corrections(poles))
+    draws = (axis.cosines(block, signed=False) for block in cosines.blocks(fit, indices))
     absent = directions.prior_only(indices) | directions.prior_only(poles).any()
-    found = as_estimate(map(draws, queries.blocks(fit, indices)), indices.shape, level, absent)
+    found = as_estimate(draws, indices.shape, level, absent)
     found = _scaled(found, directions.corrections(indices))
     columns = {"word": directions.names(indices), **interval_columns("projection", found)}
     table = Table(columns).assign(p_positive=found.p_positive, count=directions.counts(indices))
@@ -106,8 +103,8 @@ def weat(fit: Belief, level: float, corrected: bool, **lists: Terms) -> Weat:
         raise ValueError("WEAT needs two different target lists and two different attribute lists")
     contrast = _mean_unit(directions, a) - _mean_unit(directions, b)
     blocks = queries.blocks(fit, np.r_[x, y])
-    leanings = torch.cat([(_units(directions, block) * contrast).sum(dim=2) for block in blocks])
-    first, second = np.split(leanings.double().numpy(), [len(x)])
+    leanings = np.concatenate([np.vecdot(_units(directions, block), contrast) for block in blocks])
+    first, second = np.split(leanings.astype(np.float64), [len(x)])
     sizes, indices = effect_size(first, second)[:, None], np.concatenate([x, y, a, b])
     # The size is at most this, which it reaches when each list's words all lean alike.
     limit = (len(leanings) * (len(leanings) - 1) / (len(x) * len(y))) ** 0.5 + 1e-6
@@ -150,26 +147,26 @@ def statistic(
         what, numbers = f"The draws of {len(indices):,} words", len(indices) * fit.dim
         remedy = "Name only the words that the statistic needs."
         queries.check_size(what, numbers * sampling.model.draws, remedy)
-        vectors = torch.cat([sampling.vector_draws(b) for b in queries.blocks(fit, indices)])
-        raw = [np.ravel(function(draw)) for draw in vectors.transpose(0, 1).numpy()]
+        blocks = queries.blocks(fit, indices)
+        vectors = np.concatenate([sampling.vector_draws(block).numpy() for block in blocks])
+        raw = [np.ravel(function(draw)) for draw in vectors.swapaxes(0, 1)]
         draws = queries.of_vectors(fit, value.ravel(), raw, bounds, indices[:, None])
     return as_estimate([draws], value.shape, level, fit.parameters.words.lacks(indices).any())
 
 
-def _scaled(cosines: Estimate, factors: np.ndarray) -> Estimate:
-    """Times ``factors``, and still between -1 and 1."""
-    ends = (np.clip(x * factors, -1, 1) for x in (cosines.value, cosines.low, cosines.high))
-    value, low, high, sd = (x if x.ndim else float(x) for x in (*ends, cosines.sd * factors))
-    return replace(cosines, value=value, sd=sd, low=low, high=high)
+def _scaled(found: Estimate, factors: np.ndarray) -> Estimate:
+    """Cosines times ``factors``, and still between -1 and 1."""
+    ends = (np.clip(x * factors, -1, 1) for x in (found.value, found.low, found.high))
+    value, low, high, sd = (x if x.ndim else float(x) for x in (*ends, found.sd * factors))
+    return replace(found, value=value, sd=sd, low=low, high=high)
 
 
-def _units(directions: Directions, indices: np.ndarray) -> Tensor:
+def _units(directions: Directions, indices: np.ndarray) -> np.ndarray:
     """(n, 1 + draws, dim): the fitted unit vectors and then their draws, times any correction."""
-    units = torch.from_numpy(directions.units(indices))[:, None]
-    lengths = torch.from_numpy(directions.corrections(indices)).float()[:, None, None]
-    return torch.cat([units, directions.draws(indices)], dim=1) * lengths
+    units = np.hstack([directions.units(indices)[:, None], directions.draws(indices)])
+    return units * directions.corrections(indices).astype(np.float32)[:, None, None]
 
 
-def _mean_unit(directions: Directions, indices: np.ndarray) -> Tensor:
-    blocks = queries.blocks(directions.fit, indices)
-    return torch.stack([_units(directions, b).sum(dim=0) for b in blocks]).sum(dim=0) / len(indices)
+def _mean_unit(directions: Directions, indices: np.ndarray) -> np.ndarray:
+    sums = [_units(directions, b).sum(axis=0) for b in queries.blocks(directions.fit, indices)]
+    return np.sum(sums, axis=0) / len(indices)

@@ -1,16 +1,18 @@
 """What a cosine is taken between: a fit's words, and vectors that the user brings."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from numbers import Real
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.typing import ArrayLike
-from torch import Tensor
-from torch.nn.functional import normalize
 
 from bayes_w2v.posterior.belief import Belief
+from bayes_w2v.posterior.common_axes import CommonAxes
+from bayes_w2v.posterior.frame import unit_length
+from bayes_w2v.posterior.normals import Normals
 
 type Term = str | ArrayLike
 type Terms = Term | Iterable[Term]
@@ -64,11 +66,24 @@ class Directions:
         units[constant] = self._constants[indices[constant] - len(self.fit)]
         return units
 
-    def draws(self, indices: np.ndarray) -> Tensor:
+    def draws(self, indices: np.ndarray) -> np.ndarray:
         """Their ``Sampling.vector_draws``: (n, draws, dim). A fit without intervals has none."""
         if (sampling := self.fit.sampling) is None:
-            return torch.zeros(len(indices), 0, self.fit.dim)
-        return self.holding_constants(indices, sampling.vector_draws(self.words(indices)))
+            return np.zeros((len(indices), 0, self.fit.dim), np.float32)
+        return self.holding_constants(indices, sampling.vector_draws(self.words(indices)).numpy())
+
+    def refits(self, indices: np.ndarray, *, completed: bool = False) -> np.ndarray:
+        """(n, refits, dim), if there are any. If ``completed``, a slice adds its own draws."""
+        sampling, words = self.fit.sampling, self.words(indices)
+        if sampling is None or (vectors := sampling.refitted(words)) is None:
+            return np.zeros((len(indices), 0, self.fit.dim), np.float32)
+        vectors = sampling.model.completing(words, vectors) if completed else vectors
+        return self.holding_constants(indices, vectors)
+
+    def normals(self, floor: CommonAxes, indices: np.ndarray) -> Normals:
+        found, constant = floor.normals(self.words(indices)), indices[:, None] >= len(self.fit)
+        means = np.where(constant, self.units(indices), found.means)
+        return replace(found, means=means, variances=found.variances * ~constant)
 
     def corrections(self, indices: np.ndarray) -> np.ndarray:
         """The factors on their cosines: (n,). A constant's is 1."""
@@ -76,10 +91,10 @@ class Directions:
         found = sampling.corrections(self.words(indices)) if sampling else None
         return np.where(indices < len(self.fit), 1.0 if found is None else found, 1.0)
 
-    def holding_constants(self, indices: np.ndarray, draws: Tensor) -> Tensor:
+    def holding_constants(self, indices: np.ndarray, draws: np.ndarray) -> np.ndarray:
         """The directions of ``draws`` of ``words(indices)``, with each constant put back."""
-        draws, constant = normalize(draws, dim=2), indices >= len(self.fit)
-        draws[torch.from_numpy(constant)] = torch.from_numpy(self.units(indices[constant]))[:, None]
+        draws, constant = unit_length(draws), indices >= len(self.fit)
+        draws[constant] = self.units(indices[constant])[:, None]
         return draws
 
     def words(self, indices: np.ndarray) -> np.ndarray:
@@ -131,10 +146,19 @@ class Directions:
         return first
 
 
+@runtime_checkable
+class _Array(Protocol):
+    """Of NumPy or of torch."""
+
+    def tolist(self) -> object: ...
+
+
 def items_of(given: object) -> list[object] | None:
     """What a collection holds, as plain values; ``None`` for a single name."""
+    if isinstance(given, str | bytes):
+        return None
     if isinstance(given, pd.DataFrame):  # a vector in each row, as from read_vectors
         given = given.to_numpy()
-    if isinstance(given, np.ndarray | Tensor):
+    if isinstance(given, _Array):
         given = given.tolist()
-    return None if isinstance(given, str | bytes) or not isinstance(given, Iterable) else [*given]
+    return [*given] if isinstance(given, Iterable) and not isinstance(given, str) else None

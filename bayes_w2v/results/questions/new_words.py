@@ -7,16 +7,16 @@ from dataclasses import replace
 from typing import Any, Protocol, Self
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
+lazy import torch
 lazy from scipy.optimize import minimize
 
-from bayes_w2v.data.corpus import Corpus
 from bayes_w2v.data.names import UnknownNames
-from bayes_w2v.models.families import POISSON
-from bayes_w2v.models.priors import STARTING_SCALE
 from bayes_w2v.posterior.belief import Belief
-from bayes_w2v.reading.tokens import Splitter
+lazy from bayes_w2v.data.corpus import Corpus
+lazy from bayes_w2v.models.families import POISSON
+lazy from bayes_w2v.models.priors import STARTING_SCALE
+lazy from bayes_w2v.reading.tokens import Splitter
 
 type Sentences = str | Iterable[str | Iterable[str]]
 
@@ -159,7 +159,6 @@ def _examples(fit: Belief, word: str, sentences: Sentences, tokenizer: Splitter 
     return corpus
 
 
-@torch.enable_grad()
 def _mode(
     fit: Belief, counts: torch.Tensor, center: np.ndarray, precision: float, offset: float | None
 ) -> torch.Tensor:

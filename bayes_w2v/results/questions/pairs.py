@@ -7,7 +7,7 @@ import torch
 from bayes_w2v.common.checks import check_choice, check_integer
 from bayes_w2v.common.display import Table
 from bayes_w2v.data.counts import PairData
-from bayes_w2v.kernels.logits import softmax_
+from bayes_w2v.kernels.strata import systematic
 from bayes_w2v.posterior.belief import Belief, Words
 from bayes_w2v.posterior.estimate import (
     Estimate,
@@ -59,36 +59,6 @@ def likely_contexts(fit: Belief, name: str, topn: int, by: str, level: float) ->
     return flagged(table, found.prior_only)
 
 
-def unseen_pairs(
-    fit: Belief, data: PairData, among: Words | None, topn: int, level: float
-) -> Table:
-    """The empty cells with the highest expected counts."""
-    words, counts = np.unique(fit.parameters.words.select(among)), scoring.test_counts(fit, data)
-    check_integer("topn", topn)
-    totals = counts @ np.ones(counts.shape[1])
-    itself = np.array([fit.parameters.contexts.indices.get(word, -1) for word in fit.words])
-    best, cells = torch.zeros(0), torch.zeros(0, 2, dtype=torch.int64)
-    for rows, logits in fit.parameters.logits.blocks(words[np.argsort(-totals[words])]):
-        if len(best) == topn and totals[rows[0]] <= best[-1]:
-            break  # no cell expects more pairs than its word has
-        softmax_(logits)
-        expected = logits.mul_(torch.from_numpy(totals[rows, None]).float())
-        expected[counts[rows].nonzero()] = 0
-        expected[np.flatnonzero(itself[rows] >= 0), itself[rows][itself[rows] >= 0]] = 0
-        if len(best) == topn:
-            rivals = expected.amax(dim=1) > best[-1]
-            rows, expected = rows[rivals.numpy()], expected[rivals]
-        values, columns = expected.topk(min(topn, expected.shape[1]), dim=1)
-        found = torch.stack([torch.from_numpy(rows)[:, None].expand_as(columns), columns], dim=2)
-        best, kept = torch.cat([best, values.ravel()]).sort(descending=True, stable=True)
-        best, cells = best[:topn], torch.cat([cells, found.reshape(-1, 2)])[kept[:topn]]
-    rows, columns = cells[best > 0].numpy().T
-    chance = queries.estimate_pairs(queries.probability, fit, rows, columns, level)
-    names = {"word": [fit.words[k] for k in rows], "context": [fit.contexts[k] for k in columns]}
-    table = Table(names | interval_columns("expected", chance, totals[rows]))
-    return flagged(table, chance.prior_only)
-
-
 def spectrum(fit: Belief, data: PairData, bins: int, level: float) -> Table:
     """Densities of the fitted energies, from a sample of words that stands for all."""
     counts, tails = scoring.test_counts(fit, data), interval_tails(level)
@@ -130,7 +100,7 @@ def _stratified(totals: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     if len(order) <= size:
         return order, np.ones(len(order))
     chances = np.minimum(size * (totals[order] / totals.sum() + 1 / len(order)) / 2, 1)
-    taken = np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0) > 0
+    taken = systematic(chances)
     return order[taken], 1 / chances[taken]
 
 

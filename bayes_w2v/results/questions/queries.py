@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 
 from bayes_w2v.posterior.belief import Belief
@@ -16,12 +15,16 @@ from bayes_w2v.results.questions.directions import Directions
 type PairQuery = Callable[[Belief, np.ndarray, np.ndarray], Draws]
 
 COSINE = (-1.0, 1.0)
+_NUMBERS_PER_DRAW = 4  # of a pair's logit: two copies in float64
 
 
-def blocks(fit: Belief, indices: np.ndarray, numbers_each: int = 1) -> list[np.ndarray]:
-    """``indices`` in runs whose draws, or ``numbers_each`` numbers each, take little memory."""
-    each = fit.dim * (1 if fit.distribution is None else max(fit.distribution.draws, fit.dim))
-    return blocks_of(indices, max(each, numbers_each))
+def blocks(fit: Belief, indices: np.ndarray) -> list[np.ndarray]:
+    """``indices`` in runs whose vectors' draws and covariances take little memory."""
+    return blocks_of(indices, fit.dim * (1 if fit.distribution is None else _draws(fit)))
+
+
+def _draws(fit: Belief) -> int:
+    return max(fit.distribution.draws if fit.distribution else 0, fit.dim)
 
 
 def check_size(what: str, numbers: int, remedy: str, most_gb: float = 2) -> None:
@@ -44,14 +47,14 @@ def estimate_pairs(
     """Answer a query for words and contexts that pair up, a block of pairs at a time."""
     words, contexts = paired(words, contexts)
     absent = fit.parameters.words.lacks(words) | fit.parameters.contexts.lacks(contexts)
-    runs = blocks(fit, np.arange(words.size), len(fit.contexts))
+    runs = blocks_of(np.arange(words.size), _NUMBERS_PER_DRAW * _draws(fit))
     draws = (query(fit, words.flat[at], contexts.flat[at]) for at in runs)
     return as_estimate(draws, words.shape, level, absent)
 
 
 def all_draws(query: PairQuery, fit: Belief, first: np.ndarray, second: np.ndarray) -> Draws:
     """Of every pair. A word has the same draws in each block, so they stay joint."""
-    runs = blocks(fit, np.arange(len(first)), len(fit.contexts))
+    runs = blocks(fit, np.arange(len(first)))
     found = [query(fit, first[at], second[at]) for at in runs]
     drawn = [block.deviations for block in found if block.deviations is not None]
     center = np.concatenate([block.center for block in found])
@@ -68,9 +71,9 @@ def cosines(directions: Directions, first: np.ndarray, second: np.ndarray) -> Dr
         return Draws.of(value, None, COSINE)
     distinct, inverse = np.unique([first, second], return_inverse=True)
     draws = directions.draws(distinct)
-    raw = [(draws[i] * draws[j]).sum(dim=1) for i, j in inverse.reshape(2, -1).T]
+    raw = [np.vecdot(draws[i], draws[j]) for i, j in inverse.reshape(2, -1).T]
     words = directions.words(np.stack([first, second]))
-    return of_vectors(directions.fit, value, torch.stack(raw, 1), COSINE, words, value)
+    return of_vectors(directions.fit, value, np.stack(raw, 1), COSINE, words, value)
 
 
 def of_vectors(
@@ -115,6 +118,6 @@ def log_probability(fit: Belief, words: np.ndarray, contexts: np.ndarray) -> Dra
 
 def _pair_draws(fit: Belief, words: np.ndarray, contexts: np.ndarray, which: int) -> Draws:
     """Of minus the energies (0), or of the log odds of P(c | w) (1)."""
-    logits, sampling = pair_logits(fit.parameters.logits, words, contexts), fit.sampling
-    deviations = sampling.pair_deviations(words, contexts, logits, which) if sampling else None
-    return Draws(logits[which].double().numpy(), deviations, None)
+    fitted, sampling = pair_logits(fit.parameters.logits, words, contexts, which), fit.sampling
+    deviations = sampling.pair_deviations(words, contexts, fitted, which) if sampling else None
+    return Draws(fitted, deviations, None)

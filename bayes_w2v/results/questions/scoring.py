@@ -2,15 +2,17 @@
 
 import copy
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from bayes_w2v.data.corpus import corpus_of
 from bayes_w2v.data.counts import PairData
-from bayes_w2v.kernels.logits import Logits, Tables, softmax_
+from bayes_w2v.data.text.text import Tokens
+from bayes_w2v.kernels.logits import Logits, Tables
+from bayes_w2v.kernels.normalizers import log_probabilities
 from bayes_w2v.models.model import log_shares
 from bayes_w2v.posterior.belief import Belief, slice_parameters
 from bayes_w2v.results.questions import items
@@ -19,7 +21,8 @@ _MOST_CLUSTERS = 50  # a standard error is then good to a tenth, and each cluste
 _NO_PAIRS = "The data holds no pair of words that the fit knows"
 
 
-class HeldOut(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class HeldOut:
     """Each fit's scores of the same cells or occasions, with their weights and clusters.
 
     A cluster is one independent unit of the data, or a few of them. A bare matrix is one cluster.
@@ -33,12 +36,17 @@ class HeldOut(NamedTuple):
 
     def mean_and_error(self, values: np.ndarray) -> tuple[float, float]:
         """The standard error is across clusters or, if there is only one, across pairs."""
-        weights, count = self.weights, len(np.unique(self.clusters))
-        mean = float(np.average(values, weights=weights))
+        sizes = self._sizes
+        sums, count = np.bincount(self.clusters, self.weights * values), np.count_nonzero(sizes)
+        mean = float(sums.sum() / sizes.sum())
         if count < 2:
-            return mean, float(np.sqrt(weights @ (values - mean) ** 2) / weights.sum())
-        residuals = np.bincount(self.clusters, weights * (values - mean))
-        return mean, float(np.sqrt(residuals @ residuals * count / (count - 1)) / weights.sum())
+            return mean, float(np.sqrt(self.weights @ (values - mean) ** 2) / sizes.sum())
+        residuals = sums - mean * sizes
+        return mean, float(np.sqrt(residuals @ residuals * count / (count - 1)) / sizes.sum())
+
+    @cached_property
+    def _sizes(self) -> np.ndarray:
+        return np.bincount(self.clusters, self.weights)
 
 
 def held_out_scores(
@@ -54,18 +62,23 @@ def held_out_scores(
     for number, (there, data, count) in enumerate(_by_slice(fits, _pair_data(test))):
         # A slice with one document is one cluster; only a whole test set is cut into passages.
         most = 1 if count > 1 and data.n_units == 1 else -(-most_clusters // count)
-        subsets = [data] if most == 1 else _reweighted(first, data).subsets(most)
-        matrices = [_matrix(first, subset) for subset in subsets]
-        counts = matrices[0] if most == 1 else sparse.hstack(matrices, "csr")
+        counts = _matrix(first, data) if most == 1 else _side_by_side(first, data, most)
         if counts.nnz:
             clusters, contexts = np.divmod(counts.indices, len(shares))
-            scores = (_log_probabilities(fit, counts) for fit in there)
+            words = np.repeat(np.arange(counts.shape[0], dtype=np.int32), np.diff(counts.indptr))
+            scores = (_log_probabilities(fit, words, contexts) for fit in there)
             found.append(
-                (shares[contexts], counts.data, number * most_clusters + clusters, *scores)
+                (
+                    shares[contexts],
+                    counts.data,
+                    clusters + np.int64(number * most_clusters),
+                    *scores,
+                )
             )
     if not found:
         raise ValueError(_NO_PAIRS)
-    baseline, weights, clusters, *by_fit = map(np.concatenate, zip(*found, strict=True))
+    joined = found[0] if len(found) == 1 else map(np.concatenate, zip(*found, strict=True))
+    baseline, weights, clusters, *by_fit = joined
     return HeldOut(by_fit, baseline, weights, clusters)
 
 
@@ -104,18 +117,12 @@ def _by_slice(fits: list[Belief], test: PairData) -> Iterator[tuple[list[Belief]
         yield there, corpus.with_text(corpus.text.select(members.ravel() == kind)), len(kinds)
 
 
-def _log_probabilities(fit: Belief, counts: sparse.csr_array) -> np.ndarray:
-    """log P(c | w) for each stored cell of one matrix of counts, or of several side by side."""
-    logits, found = fit.parameters.logits, []
+def _log_probabilities(fit: Belief, words: np.ndarray, contexts: np.ndarray) -> np.ndarray:
+    logits = fit.parameters.logits
     if fit.device is not None:
         energy = copy.deepcopy(logits.energy).to(fit.device)
         logits = Logits(energy, Tables(*(table.to(fit.device) for table in logits.raw)))
-    for rows, block in logits.blocks(np.flatnonzero(np.diff(counts.indptr))):
-        cells = counts[rows]
-        within = np.repeat(np.arange(len(rows)), np.diff(cells.indptr))
-        own = block[within, cells.indices % block.shape[1]]
-        found.append((own - softmax_(block)[within]).cpu().numpy())
-    return np.concatenate(found)
+    return log_probabilities(logits, words, contexts)
 
 
 def _reweighted(fit: Belief, test: PairData) -> PairData:
@@ -125,6 +132,16 @@ def _reweighted(fit: Belief, test: PairData) -> PairData:
     wanted = fit.words[: len(fit.weighting.keep)], fit.contexts, fit.weighting  # no added words
     alike = (corpus.words, corpus.contexts, corpus.weighting) == wanted
     return test if alike else corpus.with_words(*wanted, fit.tokenizer)
+
+
+def _side_by_side(fit: Belief, test: PairData, most: int) -> sparse.csr_array:
+    """The matrices of up to ``most`` independent subsets."""
+    test = _reweighted(fit, test)
+    if (corpus := corpus_of(test)) is None or corpus.names != (fit.words, fit.contexts):
+        return sparse.hstack([_matrix(fit, subset) for subset in test.subsets(most)], "csr")
+    # Checking a large vocabulary again for each subset would take longer than counting it.
+    subsets = (Tokens(text, corpus.lookup) for text in corpus.text.subsets(most))
+    return sparse.hstack([corpus.weighting.count(x, corpus.names) for x in subsets], "csr")
 
 
 def _matrix(fit: Belief, test: PairData) -> sparse.csr_array:

@@ -37,9 +37,9 @@ class Band:
         noise, shares = noise_of(ranks), np.full(_COMPONENTS, 1 / _COMPONENTS)
         centers, width = np.linspace(values[-1], values[0], _COMPONENTS, retstep=True)
         band = cls(centers, width, shares, max(np.sqrt(weights @ noise**2), _LEAST_NOISE))
-        likelihoods = band._likelihoods(values[ranks], band.at_least_typical(noise))
+        likelihoods = _relative(band._log_likelihoods(values[ranks], band.at_least_typical(noise)))
         for _ in range(_STEPS):
-            shares *= weights / (likelihoods @ shares) @ likelihoods
+            shares *= likelihoods @ (weights / (shares @ likelihoods))
         return band
 
     def at_least_typical(self, noise: np.ndarray) -> np.ndarray:
@@ -47,14 +47,29 @@ class Band:
         return np.maximum(noise, self.noise)
 
     def posterior(self, values: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and the sd of what other samples would show on average."""
-        chances = self._likelihoods(values, noise) * (self.shares + 1e-300)
-        chances /= chances.sum(axis=-1, keepdims=True)
-        center, square = chances @ self.centers, chances @ self.centers**2
+        """The mean and the sd of what other samples would show on average.
+
+        ``values`` are (..., n), and the work is done in their dtype. ``noise`` is (n,).
+        """
+        logs = self._log_likelihoods(values, noise)
+        logs += np.log(self.shares + 1e-300).astype(logs.dtype).reshape(-1, *[1] * values.ndim)
+        powers = np.vander(self.centers, 3).T.astype(logs.dtype)
+        square, center, total = np.tensordot(powers, _relative(logs), 1)
+        center, square = center / total, square / total
         shrinkage = noise**2 / (noise**2 + self.width**2)
         variance = shrinkage * self.width**2 + shrinkage**2 * np.maximum(square - center**2, 0)
         return values + shrinkage * (center - values), np.sqrt(variance)
 
-    def _likelihoods(self, values: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        squares = (values[..., None] - self.centers) ** 2 / (noise**2 + self.width**2)[..., None]
-        return np.exp((squares.min(axis=-1, keepdims=True) - squares) / 2)
+    def _log_likelihoods(self, values: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """(components, ..., n), up to a constant for each value."""
+        logs = np.subtract.outer(self.centers.astype(values.dtype), np.ascontiguousarray(values))
+        logs *= logs
+        logs *= (-0.5 / (noise**2 + self.width**2)).astype(logs.dtype)
+        return logs
+
+
+def _relative(logs: np.ndarray) -> np.ndarray:
+    """Their exponentials, over the largest along the first axis. It overwrites ``logs``."""
+    logs -= logs.max(axis=0)
+    # Numbers too small for float32's full precision would be slow.
+    return np.exp(np.maximum(logs, -80, out=logs), out=logs)

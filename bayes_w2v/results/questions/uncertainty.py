@@ -17,9 +17,17 @@ _FLOOR_DIM = 16
 
 @dataclass(frozen=True, eq=False, repr=False)
 class WordPosterior:
-    """One word's vector in the frame: ``mean`` (dim,), ``covariance`` and ``draws`` (draws, dim).
+    """The result of ``Fit.posterior``, which is the distribution of one word's vector.
 
-    The draws have the spread of the fit's intervals. ``prior_only`` is as in ``Estimate``.
+    Attributes:
+        word: The word.
+        mean: Its fitted vector (dim,), in the frame of ``Fit.vectors``.
+        covariance: The covariance (dim, dim) of that vector.
+        draws: Draws (draws, dim), with the spread of the fit's intervals.
+        prior_only: Whether the word is absent from the data, so that all this rests on the prior.
+
+    >>> post.posterior("cat").draws.shape
+    (1000, 4)
     """
 
     word: str
