@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit, log_expit, logit, stdtr, stdtrit
+lazy from scipy.special import log_expit, stdtr, stdtrit
 
 from bayes_w2v.common.checks import check_share
 from bayes_w2v.common.display import Table
@@ -96,6 +98,12 @@ def quantiles(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return np.moveaxis(found, -1, 0)
 
 
+@cache
+def normal_quantiles(count: int) -> tuple[float, ...]:
+    """Rising, and evenly spread in probability."""
+    return tuple(NormalDist().inv_cdf((k + 0.5) / count) for k in range(count))
+
+
 def about_median(values: np.ndarray) -> np.ndarray:
     return values - quantiles(values, np.array([0.5]))
 
@@ -157,7 +165,7 @@ class Draws:
         if self.bounds is None:
             return values
         low, high = self.bounds
-        return low + (high - low) * expit(values)
+        return low + (high - low) / (1 + np.exp(-values.clip(-700)))
 
 
 def as_estimate(
@@ -194,4 +202,5 @@ def unbounded(values: ArrayLike, bounds: Bounds) -> np.ndarray:
     if bounds is None:
         return values
     low, high = bounds
-    return logit(np.clip((values - low) / (high - low), 1e-9, 1 - 1e-9))
+    shares = np.clip((values - low) / (high - low), 1e-9, 1 - 1e-9)
+    return np.log(shares / (1 - shares))

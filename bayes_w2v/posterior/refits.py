@@ -11,14 +11,13 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 lazy import torch
 lazy from torch import Tensor
 
 from bayes_w2v.kernels.strata import evenly_by_weight
 from bayes_w2v.posterior.calibration import Calibration, Sampling
 from bayes_w2v.posterior.common_axes import CommonAxes
-from bayes_w2v.posterior.estimate import about_median
+from bayes_w2v.posterior.estimate import about_median, normal_quantiles
 from bayes_w2v.posterior.frame import WEIGHT_POWER, Frame, unit_length
 from bayes_w2v.posterior.parameters import Parameters
 from bayes_w2v.posterior.posterior import Posterior, in_blocks
@@ -181,7 +180,7 @@ class RefitSampling(Sampling):
         doubt = (1 - np.minimum(floors, variances) / variances) ** 2
         doubt *= 0.5 / (len(refits) - 1) + 1 / (units - 1)
         # Quantiles of a chi-square over its degrees of freedom (Wilson and Hilferty 1931).
-        normal, share = ndtri((np.arange(half) + 0.5) / half)[:, None], 2 / 9 * doubt
+        normal, share = np.array(normal_quantiles(half))[:, None], 2 / 9 * doubt
         roots = np.maximum(1 - share + normal * np.sqrt(share), 0.1)
         mixed /= roots * np.sqrt(roots)
         lacking = 1 - np.minimum(floors, variances) / floors

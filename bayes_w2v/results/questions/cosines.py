@@ -8,11 +8,10 @@ from collections.abc import Callable
 from functools import cache, cached_property
 
 import numpy as np
-from scipy.special import ndtri
 
 from bayes_w2v.posterior.belief import Belief
 from bayes_w2v.posterior.common_axes import CommonAxes
-from bayes_w2v.posterior.estimate import Draws, unbounded
+from bayes_w2v.posterior.estimate import Draws, normal_quantiles, unbounded
 from bayes_w2v.posterior.frame import unit_length
 from bayes_w2v.posterior.normals import Normals
 from bayes_w2v.posterior.posterior import blocks_of
@@ -106,9 +105,5 @@ class Sum:
 
 def _with_normal_draws(refits: np.ndarray, sds: np.ndarray, count: int) -> np.ndarray:
     """On the unbounded scale: the refits' cosines, and then ``count`` draws with these sds."""
-    return np.vstack([unbounded(refits, COSINE), np.outer(_normal_quantiles(count), sds)])
-
-
-@cache
-def _normal_quantiles(count: int) -> np.ndarray:
-    return np.random.default_rng(1).permutation(ndtri((np.arange(count) + 0.5) / count))
+    normal = np.random.default_rng(1).permutation(normal_quantiles(count))
+    return np.vstack([unbounded(refits, COSINE), np.outer(normal, sds)])
