@@ -4,6 +4,6 @@
 stored draws or in a slice. ``Guide`` offers the same distribution to Pyro. Intervals come from a
 ``Sampling``, which by default joins that posterior to ``Refits`` on halves of the data.
 
-Whatever imports torch, numba or SciPy is imported lazily, here and in ``storage`` and ``results``: the
-cosines of a saved fit take NumPy alone, and those imports take seconds.
+Whatever imports torch, numba or SciPy is imported lazily, here and in ``storage`` and ``results``.
+The cosines of a saved fit need none of them, and those imports take seconds.
 """

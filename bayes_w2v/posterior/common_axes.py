@@ -40,7 +40,7 @@ class CommonAxes:
         curvatures = self._words.totals[distinct, None] * (squares - means**2).clip(0)
         variances = 1 / (self._precisions[distinct, None] + curvatures)
         vectors = self._frame.view_array(self._words.vectors[words])
-        return Normals(vectors.astype(np.float64), self._axes.astype(np.float64), variances[back])
+        return Normals(vectors, self._axes, variances[back].astype(np.float32))
 
     def _shares(self, words: np.ndarray) -> np.ndarray:
         """Of each word's pairs, for each sampled context."""
