@@ -15,16 +15,17 @@ ROWS = 300, 20_000  # of the addresses' paragraphs: about 25,000 and 1.7M tokens
 SENTENCES = 500, 16_000
 EVERY = 5, 1  # each fifth of the addresses, and all
 DIM = 50
+SLICED = bw.SkipGram(DIM, prior=bw.priors.RandomWalk())
+
+
+def timed(call, *arguments):
+    started = time.perf_counter()
+    return call(*arguments), time.perf_counter() - started
 
 
 def seconds(call, repeats=3):
     """The least of a few runs, so that the first one's imports and compiling do not count."""
-    found = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        call()
-        found.append(time.perf_counter() - started)
-    return min(found)
+    return min(timed(call)[1] for _ in range(repeats))
 
 
 def beside(ours, peer, repeats=3):
@@ -101,13 +102,11 @@ def change(args):
     for every in EVERY:
         corpus = bw.Corpus(table.iloc[::every], text="text", time="year", bins=4)
         fit = partial(bw.fit, data=corpus, method="map", progress=False)
-        plain = fit(bw.SkipGram(DIM))
-        started = time.perf_counter()
-        sliced = fit(bw.SkipGram(DIM, prior=bw.priors.RandomWalk()))
-        found = {"sliced fit": time.perf_counter() - started, "drift": seconds(sliced.drift, 2)}
+        fit(SLICED, steps=1)  # compiles
+        (plain, peer), (sliced, taken) = timed(fit, bw.SkipGram(DIM)), timed(fit, SLICED)
+        found = {"plain fit": peer, "sliced fit": taken, "drift": seconds(sliced.drift, 2)}
         for word in "war", "the":
             found[f"regress {word}"] = seconds(partial(bw.regress, plain, corpus, word, "year"), 2)
-        peer = seconds(partial(fit, bw.SkipGram(DIM)), 1)
         rows += [
             {"call": call, "tokens": corpus.n_tokens, "seconds": taken, "ratio": taken / peer}
             for call, taken in found.items()

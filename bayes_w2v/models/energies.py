@@ -106,6 +106,9 @@ class Cosine(Bilinear):
 
     Length means nothing here, so ``fit`` holds the vectors on a sphere.
 
+    Args:
+        temperature: Where the temperature starts. A lower one makes sharper probabilities.
+
     >>> Cosine(0.5)(torch.tensor([2.0, 0.0]), torch.tensor([9.0, 0.0])).item()
     -2.0
     """
