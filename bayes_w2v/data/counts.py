@@ -49,10 +49,14 @@ class PairData(Dataset):
 class PairCounts(PairData):
     """How often each word (a row) met each context (a column).
 
-    ``matrix`` is anything SciPy can make a ``csr_array`` of. Counts may be fractional weights.
-    ``contexts`` defaults to ``words``. Counts made by ``Corpus.counts`` remember their documents
-    in ``corpus``, and those made by ``count`` or loaded from a file keep ``folds`` of them. A fit
-    on a bare matrix has to assume that the pairs are independent.
+    Counts made by ``Corpus.counts`` remember their documents in ``corpus``, and those made by
+    ``count`` or loaded from a file keep ``folds`` of them. A fit on a bare matrix has to assume
+    that the pairs are independent.
+
+    Args:
+        matrix: The counts, as an array or a sparse matrix. They may be fractional weights.
+        words: The name of each row.
+        contexts: The name of each column. By default they are the words.
 
     >>> PairCounts([[0, 2], [1, 0]], ["cat", "dog"])
     PairCounts(2 words, 2 contexts, 2 cells, 3 pairs)
@@ -90,7 +94,15 @@ class PairCounts(PairData):
         context: Hashable = "context",
         weight: Hashable = None,
     ) -> PairCounts:
-        """From a DataFrame with a row per pair. Repeats add up; ``weight`` names a column.
+        """Make counts from a table with a row for each pair. Repeated pairs add up.
+
+        Args:
+            table: A DataFrame, or a dict of columns.
+            word, context: The columns that hold the two sides of a pair.
+            weight: The column of counts. Without one, each row counts 1.
+
+        Returns:
+            The ``PairCounts``.
 
         >>> table = {"word": ["cat", "cat"], "context": ["purr", "nap"], "n": [2, 0.5]}
         >>> PairCounts.from_table(table, weight="n").matrix.toarray().tolist()
@@ -109,7 +121,13 @@ class PairCounts(PairData):
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> PairCounts:
-        """Read what ``save`` wrote.
+        """Read counts from a file.
+
+        Args:
+            path: A file that ``save`` wrote.
+
+        Returns:
+            The ``PairCounts``.
 
         >>> corpus.counts().save(folder / "animals.counts")
         >>> PairCounts.load(folder / "animals.counts").shape
@@ -119,7 +137,10 @@ class PairCounts(PairData):
         return cls.of_folds(folds, *names) if folds else cls(matrices[0], *names)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write one file. Counts of a text keep folds of its documents, for calibration.
+        """Write one file. Counts of a text keep folds of its documents, for intervals.
+
+        Args:
+            path: The file to write. One that exists is replaced.
 
         >>> corpus.counts().save(folder / "animals.counts")
         """
@@ -204,9 +225,16 @@ class PairCounts(PairData):
         return self.corpus.subsets(most) if self.corpus else [self]
 
     def split(self, test: float = 0.1, seed: int = 0) -> tuple[PairCounts, PairCounts]:
-        """Training and test counts: by document if they are known, else pair by pair.
+        """Divide the counts at random: by document if those are known, and else pair by pair.
 
         A fractional count is taken as its whole pairs and one lighter pair.
+
+        Args:
+            test: About what share to hold out.
+            seed: Of the random choice.
+
+        Returns:
+            The training counts and the test counts.
 
         >>> train, test = PairCounts([[9, 7]], ["a"], ["b", "c"]).split()
         >>> (train.matrix + test.matrix).toarray().tolist()

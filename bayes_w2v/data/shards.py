@@ -129,8 +129,13 @@ def count(
         client: A ``dask.distributed.Client``. Without one, shards are counted here in turn.
         like: Earlier counts, whose tokenizer, words, phrases and weights to use, so that the two
             can be added.
-        options: The others of ``Corpus``, except ``time``, ``groups`` and ``bins``. ``phrases``
+        document, text, encoding: As for ``Corpus``.
+        cluster: The name of the column that labels the independent units.
+        **options: The others of ``Corpus``, except ``time``, ``groups`` and ``bins``. ``phrases``
             must be a list, such as the one that a ``Corpus`` found in a part of the text.
+
+    Returns:
+        ``PairCounts``, which ``fit`` takes in place of a corpus.
 
     >>> _ = (folder / "a.txt").write_text("the cat sat\\n" * 30)
     >>> count(folder / "a.txt", window=1, subsample=None, independent_copies=True)

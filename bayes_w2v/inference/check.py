@@ -32,16 +32,34 @@ _ANY = "any"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CalibrationCheck(ShownAsTable):
-    """``table`` has a row per test, statistic and frequency band; lists have the band "any".
+    """The result of ``check_calibration``.
 
-    ``coverage`` should be at least about ``level``. ``width`` is the intervals' median width.
+    Attributes:
+        table: A row for each test, statistic and frequency band; lists have the band "any".
+            ``coverage`` should be at least about ``level``, and ``width`` is the median width.
+        level: The probability of the intervals that were checked.
+
+    >>> check = check_calibration(bw.SkipGram(3), corpus, simulate=False, calibrate=False, steps=20)
+    >>> check.level
+    0.9
     """
 
     table: pd.DataFrame
     level: float
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Coverage, as a row for each question with a mark for each frequency band."""
+        """Plot the coverage, as a row for each question with a mark for each frequency band.
+
+        Args:
+            ax: Matplotlib axes to draw on; by default new ones.
+
+        Returns:
+            The axes.
+
+        >>> options = {"simulate": False, "calibrate": False, "steps": 20}
+        >>> check_calibration(bw.SkipGram(3), corpus, **options).plot().get_xlabel()
+        'Coverage of 90% intervals'
+        """
         coverage = self.table["coverage"].unstack("band", sort=False)
         rows, ax = np.arange(len(coverage)), axes(ax, 1.6 + 0.3 * len(coverage))
         for series, band in enumerate([_ANY, *BANDS]):
@@ -72,6 +90,16 @@ def check_calibration(
     half, and counts how often ``closer`` and ``weat`` rightly find no difference; it needs a
     ``Corpus``. The simulation test draws as many pairs as ``data`` has from a model of pair counts,
     and counts how often the intervals cover the true log P(c | w).
+
+    Args:
+        model, data: As for ``fit``.
+        level: The probability of the intervals to check.
+        seed: Of the halves, the probes and the fits.
+        simulate: Whether to run the simulation test too.
+        **options: Further arguments for ``fit``.
+
+    Returns:
+        A ``CalibrationCheck``, whose ``table`` has the coverage in each test.
 
     >>> check = check_calibration(bw.SkipGram(dim=3), corpus, simulate=False, calibrate=False)
     >>> list(check.table)

@@ -62,9 +62,12 @@ def fit(
     Args:
         model: Such as ``SkipGram(dim=100)``, or a Pyro function of ``PairCounts`` that samples
             ``word_vectors`` (words, dim) and ``context_vectors`` (contexts, dim).
+        data: A ``Corpus`` or ``PairCounts``. ``EFE`` takes ``Observations`` or a matrix.
         method: ``"map"`` is word2vec, by default without intervals. ``"vi"`` is variational
             inference. ``"laplace"`` puts Gaussians around the MAP. ``"nuts"`` is exact, for small
             problems. ``"bootstrap"`` refits resampled documents.
+        seed: Of every random choice. The same seed gives the same fit.
+        progress: Whether to show a progress bar.
         steps: By default 22 on large data and up to 300 on small. For NUTS, the warm-up.
         init: An earlier fit to start from. Its prior scale is kept unless the model states one.
         calibrate: Take intervals from 10 brief refits on random halves of the data. It is the
@@ -73,6 +76,8 @@ def fit(
         guide: For ``"vi"``: ``"full"`` (a covariance matrix per word), ``"meanfield"``, the name of
             a Pyro autoguide, or a function from the model to a guide.
         draws: Behind each estimate; per chain for NUTS, and refits for the bootstrap.
+        chains: The number of chains for NUTS.
+        learning_rate: The size of the largest steps.
         columns: How many unseen cells an early step samples for the average word. The last
             steps take 2.5 times as many.
         checkpoint: A folder for the steps so far. After a kill, the same call resumes from it and
@@ -81,7 +86,9 @@ def fit(
         distributed: Under ``torchrun``, share the rows out among the ranks. Each must make the
             same call, and gets the same fit.
 
-    Ctrl-C returns the vectors so far, marked by ``settings["unfinished"]``.
+    Returns:
+        A ``Fit`` or, under a prior over time or groups, a ``SlicedFit``. Ctrl-C returns the vectors
+        so far, marked by ``settings["unfinished"]``.
 
     Raises:
         DivergenceError: If the fit runs away. Lower ``learning_rate``.

@@ -20,13 +20,33 @@ from bayes_w2v.results.fit import Fit
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sensitivity(ShownAsTable):
-    """``table`` has a row per window and dimension: value, sd, low and high."""
+    """The result of ``sensitivity``.
+
+    Attributes:
+        table: A row for each window and dimension, with the statistic and its interval.
+        level: The probability of those intervals.
+
+    >>> found = sensitivity(len, corpus, windows=[2], dims=[3], method="map", steps=5)
+    >>> list(found.table)
+    ['value', 'sd', 'low', 'high']
+    """
 
     table: pd.DataFrame
     level: float
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """A forest plot, with a line at the median value."""
+        """Draw a forest plot of the statistic, with a line at its median.
+
+        Args:
+            ax: Matplotlib axes to draw on; by default new ones.
+
+        Returns:
+            The axes.
+
+        >>> found = sensitivity(len, corpus, windows=[2], dims=[3], method="map", steps=5)
+        >>> found.plot().get_xlabel()
+        'Statistic'
+        """
         table = self.table
         labels = [f"window {window}, {dim} dimensions" for window, dim in table.index]
         ax = forest(ax, labels, table["value"], table["low"], table["high"])
@@ -45,10 +65,19 @@ def sensitivity(
     model: Model | None = None,
     **options: Any,
 ) -> Sensitivity:
-    """Fit ``model`` at each window and dimension, and evaluate ``statistic`` on each fit.
+    """See how much one statistic depends on the window and the dimension.
 
-    An interval leaves these choices out, and this shows how much they matter. The text is
-    tokenized once, and one fit is held at a time. Further options go to ``fit``.
+    An interval leaves these choices out. The text is tokenized once, and one fit is held at a time.
+
+    Args:
+        statistic: A function from a ``Fit`` to one number, or to the ``Estimate`` of one.
+        corpus: The text to fit.
+        windows, dims: The window sizes and the dimensions. Every combination is fitted.
+        model: The model to fit; by default ``SkipGram()``.
+        **options: Further arguments for ``fit``.
+
+    Returns:
+        A ``Sensitivity``, whose ``table`` has the statistic from each fit.
 
     >>> found = sensitivity(
     ...     lambda fit: fit.similarity("cat", "dog"), corpus, windows=[1, 3], dims=[3], method="map"
