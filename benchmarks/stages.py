@@ -9,11 +9,11 @@ from collections import Counter
 import numpy as np
 from common import addresses, arguments, report, wikipedia
 lazy import torch
+lazy from bayes_w2v.kernels.tiles import Tiles
 
 import bayes_w2v as bw
 lazy from bayes_w2v.kernels.logits import Tables
 lazy from bayes_w2v.kernels.sampled import SampledCells
-lazy from bayes_w2v.kernels.tiles import Tiles
 
 DIM = 100
 FLOPS_PER_CELL = 6 * DIM  # a dot product and two gradients

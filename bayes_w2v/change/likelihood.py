@@ -69,8 +69,7 @@ class SlicedCounts(BySlice[SampledCounts], Sampled):
         slices: dict[int, SampledCounts] = {}
         for number, subset in subsets.items():
             if (counts := subset.counts()).matrix.data.any():
-                first = next(iter(slices.values()), None)
-                slices[number] = SampledCounts(counts, SkipGram(), columns, rng, beside=first)
+                slices[number] = SampledCounts(counts, SkipGram(), columns, rng)
         if len(slices) < 2:
             raise ValueError("Fewer than two slices hold any pairs")
         super().__init__(slices, count)

@@ -128,14 +128,24 @@ def thread_map[Item, Result](
     return _pool(os.getpid()).map(function, items, buffersize=2 * core_count())
 
 
-def run_ranges(function: Callable[..., object], length: int, *args: object, inline: bool) -> None:
-    """Call ``function(start, stop, *args)`` on one share of ``range(length)`` per core.
+def run_ranges(
+    function: Callable[..., object], length: int, *args: object, inline: bool, each: int = 1
+) -> None:
+    """Call ``function(start, stop, *args)`` on shares of ``range(length)``, ``each`` per core.
 
+    A thread takes the next share when it is free, so small shares suit uneven work or a busy core.
     ``inline`` keeps work that is too small to repay the hand-over on the calling thread.
     """
-    shares = 1 if inline else min(core_count(), length)
-    first, *others = pairwise(np.linspace(0, length, max(shares, 1) + 1).astype(int).tolist())
-    futures = [_pool(os.getpid()).submit(function, *share, *args) for share in others]
-    function(*first, *args)
+    threads = 1 if inline else max(min(core_count(), length), 1)
+    count = min(threads * each, length) if threads > 1 else 1
+    shares = iter([*pairwise(np.linspace(0, length, count + 1).astype(int).tolist())])
+
+    def work() -> None:
+        for share in shares:  # a list's iterator hands each item to one thread
+            function(*share, *args)
+
+    futures = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]
+    work()
     for future in futures:
-        future.result()
+        if not future.cancel():
+            future.result()

@@ -7,9 +7,9 @@ lazy import proclimits
 lazy import psutil
 
 _BYTES_PER_COUNTED_CELL = 12  # a float64 count and an int32 column
-_BYTES_PER_FITTED_CELL = 18  # and in the tiles a float32 count and a uint16 column
+_BYTES_PER_FITTED_CELL = 12  # a float32 count and a uint16 column, and again if not symmetric
 _BYTES_PER_TOKEN = 8  # its word and its position, while pairs are counted
-_TABLE_COPIES = 9  # values, gradients, Adam's moments and the kernel's work space
+_TABLE_COPIES = 7  # values, gradients, Adam's moments and work space
 _SQUARE_COPIES = 40  # of a (dim, dim) matrix, in a block of curvatures and their factors
 _BANDS_PER_DOUBLING = 4  # words of one band count as equally frequent, which is within 19%
 

@@ -1,7 +1,7 @@
 """A tokenized corpus with its vocabulary and its rule for pairs."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bayes_w2v.common import memory
 from bayes_w2v.common.checks import check_choice, check_integer, check_share
@@ -297,6 +298,10 @@ class Corpus(PairData):
         counts = PairCounts(weighting.count(tokens, self.names), *self.names)
         counts.corpus = self
         return counts
+
+    def row_blocks(self, rows: np.ndarray | None = None) -> Iterator[sparse.csr_array]:
+        tokens, weighting = Tokens(self.text, self.lookup), self.weighting
+        return weighting.window.row_blocks(tokens, weighting.keep, self.names, rows)
 
     def split(self, test: float = 0.1, seed: int = 0) -> tuple[Corpus, Corpus]:
         """Divide the corpus at random into training text and test text.

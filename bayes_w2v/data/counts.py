@@ -1,7 +1,7 @@
 """Word-context pair counts: all that the likelihood needs to know of a corpus."""
 
 from abc import abstractmethod
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from os import PathLike
 from typing import Self
 
@@ -29,6 +29,10 @@ class PairData(Dataset):
     @abstractmethod
     def counts(self, rows: np.ndarray | None = None) -> PairCounts:
         """The pair counts. With a mask of ``rows``, the other words' rows are left empty."""
+
+    def row_blocks(self, rows: np.ndarray | None = None) -> Iterator[sparse.csr_array]:
+        """The matrix of ``counts`` in runs of rows, which need not all be held at once."""
+        yield self.counts(rows).matrix
 
     @abstractmethod
     def split(self, test: float = 0.1, seed: int = 0) -> tuple[PairData, PairData]: ...

@@ -68,7 +68,7 @@ def fit(
             problems. ``"bootstrap"`` refits resampled documents.
         seed: Of every random choice. The same seed gives the same fit.
         progress: Whether to show a progress bar.
-        steps: By default 22 on large data and up to 300 on small. For NUTS, the warm-up.
+        steps: By default 18 on large data and up to 300 on small. For NUTS, the warm-up.
         init: An earlier fit to start from. Its prior scale is kept unless the model states one.
         calibrate: Take intervals from 10 brief refits on random halves of the data. It is the
             default for ``"vi"`` and ``"laplace"``, and ``"map"`` can ask for it. ``False`` gives

@@ -9,21 +9,22 @@ import torch
 from bayes_w2v.kernels.curvature import Spreads
 from bayes_w2v.kernels.dense import DenseCells
 from bayes_w2v.kernels.logits import Tables
+from bayes_w2v.kernels.matrix import CountMatrix
 from bayes_w2v.kernels.ranks import ALONE, Ranks, joined
 from bayes_w2v.kernels.sampled import SampledCells
-from bayes_w2v.kernels.tiles import Tiles
 
 
 class Kernel(Protocol):
     def __call__(
-        self, tables: Tables, columns: float, rng: np.random.Generator,
+        self, tables: Tables, columns: float, phases: np.ndarray,
         center: np.ndarray | None = None, threshold: float = 0.0,
     ) -> tuple[float, Tables]:  # fmt: skip
         """The log-likelihood of all cells of all ranks, and its gradients in ``tables``.
 
         It may be an unbiased estimate, from about ``columns`` unseen cells a row, in which a seen
-        cell under ``threshold`` has the inclusion probability ``count / threshold``. ``center``
-        is subtracted from each row of the right table, and treated as a constant.
+        cell of an average row has the inclusion probability ``count / threshold``. The two
+        ``phases``, uniform on [0, 1) and independent, choose the unseen and the seen cells.
+        ``center`` is subtracted from each row of the right table, and treated as a constant.
         """
 
 
@@ -49,9 +50,9 @@ class Backend:
         """What a fit records of it."""
         return {"device": str(self.device or "cpu"), "ranks": self.ranks.size}
 
-    def kernel(self, tiles: Tiles, spreads: Spreads) -> Kernel:
+    def kernel(self, counts: CountMatrix, spreads: Spreads) -> Kernel:
         """For Poisson counts or, given a spread for each row and column, negative binomial ones."""
-        return SampledCells(tiles, spreads)
+        return SampledCells(counts, spreads)
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,8 @@ class OnDevice(Backend):
     device: torch.device
     is_compiled = False
 
-    def kernel(self, tiles: Tiles, spreads: Spreads) -> Kernel:
-        return DenseCells(tiles, spreads, self.device)
+    def kernel(self, counts: CountMatrix, spreads: Spreads) -> Kernel:
+        return DenseCells(counts, spreads, self.device)
 
 
 LOCAL = Backend()  # the default: this process alone, on its cores

@@ -87,23 +87,18 @@ def to_gradients(cells: Cells, start: int, stop: int, dispersed: bool) -> float:
 
 @kernel(reorder=True, inner=True)
 def quick_exp(x: np.float32) -> np.float32:
-    """A call to exp would stop a loop from being vectorized. This takes a short series for
-    exp(x / 64) and squares it six times, which is good to about 1e-5."""
-    small = min(max(x, np.float32(-48)), np.float32(32)) * np.float32(1 / 64)
-    series = np.float32(1)
-    for order in range(8, 1, -1):
-        series = np.float32(1) + series * small * np.float32(1 / order)
-    excess = series * small  # exp(x) - 1, which keeps its digits near zero
-    for _ in range(3):
-        excess *= excess + np.float32(2)
-    result = excess + np.float32(1)
-    for _ in range(3):
-        result *= result
-    return result
+    """A call to exp would stop a loop from being vectorized. This takes a short series, times a
+    power of two that is set by its bits, and is good to 3e-6."""
+    x = min(max(x, np.float32(-48)), np.float32(32))
+    power = np.rint(x * np.float32(1 / np.log(2)))
+    rest, series = x - power * np.float32(np.log(2)), np.float32(1 / 120)
+    for term in 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0:
+        series = series * rest + np.float32(term)
+    return series * np.int32((np.int32(power) + 127) << 23).view(np.float32)
 
 
 @kernel(reorder=True, inner=True)
-def _quick_log1p(x: np.float32) -> np.float32:
+def quick_log1p(x: np.float32) -> np.float32:
     """Likewise for log1p: take out a power of two, and sum the series of atanh for the rest."""
     power = np.int32((np.float32(x + np.float32(1)).view(np.int32) - 0x3F3504F3) >> 23)
     scale = np.int32((127 + power) << 23).view(np.float32)
@@ -120,5 +115,5 @@ def _log1p[T: (np.float32, Tensor)](x: T) -> T:
 
 
 extending.overload(_log1p, strict=False, jit_options={"forceinline": True})(
-    lambda x: lambda x: _quick_log1p(x)
+    lambda x: lambda x: quick_log1p(x)
 )

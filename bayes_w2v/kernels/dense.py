@@ -8,8 +8,8 @@ from torch.nn.functional import pad
 from bayes_w2v.kernels.cells import cost_and_gradient, empty_cost, overdispersion
 from bayes_w2v.kernels.curvature import Spreads
 from bayes_w2v.kernels.logits import Tables, unpacked
+from bayes_w2v.kernels.matrix import CountMatrix
 from bayes_w2v.kernels.spare_tables import empty_table
-from bayes_w2v.kernels.tiles import Tiles
 
 CELLS_PER_BLOCK = 1 << 27  # 0.5 GB: larger blocks need fewer launches and more memory
 _HIGHEST_LOG_RATE = 32.0  # as in the compiled kernel
@@ -20,30 +20,30 @@ _ALIGNMENT = 8  # cuBLAS has its fastest kernels for rows that start on 16 or 32
 class DenseCells:
     """An exact ``Kernel``. The counts stay on the device; tables go there, and gradients back."""
 
-    def __init__(self, tiles: Tiles, spreads: Spreads, device: torch.device) -> None:
-        self.tiles, self._device = tiles, device
+    def __init__(self, counts: CountMatrix, spreads: Spreads, device: torch.device) -> None:
+        self.counts, self._device = counts, device
         self._factors = spreads and [self._there(side) for side in spreads]
-        owned = np.flatnonzero(tiles.ranks.owns(tiles.shape[0]))
+        height, width = counts.shape
+        owned = np.flatnonzero(counts.ranks.owns(height))
         self._owned = torch.from_numpy(owned).to(self._device)
-        rows, columns = (torch.from_numpy(side).to(self._device) for side in tiles.coordinates())
-        rows, self._order = torch.searchsorted(self._owned, rows).sort(stable=True)
-        self._height = max(CELLS_PER_BLOCK // tiles.shape[1], 1)
-        starts = torch.arange(0, len(owned) + self._height, self._height, device=self._device)
-        self._bounds = torch.searchsorted(rows, starts).tolist()
-        self._cells = rows % self._height * tiles.shape[1] + columns[self._order]
+        self._height = max(CELLS_PER_BLOCK // width, 1)
+        seen = counts.sides[0].take(owned, width)
+        self._bounds = [*seen.indptr[: -1 : self._height].tolist(), seen.nnz]
+        rows, columns = (torch.from_numpy(x).to(self._device).long() for x in seen.tocoo().coords)
+        self._cells = rows % self._height * width + columns
         self._version = -1
 
     def __call__(
         self,
         tables: Tables,
         columns: float,
-        rng: np.random.Generator,
+        phases: np.ndarray,
         center: np.ndarray | None = None,
         threshold: float = 0.0,
     ) -> tuple[float, Tables]:
-        if self._version != self.tiles.version:  # some counts were held out, or put back
-            self._version = self.tiles.version
-            self._counts = self._there(self.tiles.values)[self._order]
+        if self._version != self.counts.version:  # some counts were held out, or put back
+            self._version = self.counts.version
+            self._counts = self._there(self.counts.sides[0].values)
         left, right, row_offset, column_offset = map(self._there, tables)
         if center is not None:
             right = right - self._there(center)
@@ -63,7 +63,7 @@ class DenseCells:
             value += self._to_residuals(block, rows, slice(start, stop))
             right_grad.addmm_(block.T, words, alpha=-1)
             left_grad[rows] = words.addmm_(block, right, beta=0, alpha=-1)
-        ranks = self.tiles.ranks
+        ranks = self.counts.ranks
         grads = unpacked(left_grad, right_grad, width)
         totals = (ranks.total(empty_table(grad.shape).copy_(grad)) for grad in grads)
         return ranks.total_number(value.item()), Tables(*totals)

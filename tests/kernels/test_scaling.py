@@ -117,7 +117,7 @@ import bayes_w2v as bw
 from bayes_w2v.inference.steps.run import Run
 
 def complete(run, family, complete=Run.complete):
-    held.append(len(run.likelihood.tiles.values))
+    held.append(len(run.likelihood.counts.sides[0].values))
     return complete(run, family)
 
 held, Run.complete, rank = [], complete, os.environ["RANK"]

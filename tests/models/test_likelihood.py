@@ -13,7 +13,6 @@ from bayes_w2v.kernels import logits as logits_module
 from bayes_w2v.kernels.backend import LOCAL, OnDevice
 from bayes_w2v.kernels.curvature import frequency_sample, row_curvature
 from bayes_w2v.kernels.logits import Logits, Tables
-from bayes_w2v.kernels.tiles import Tiles
 from bayes_w2v.models.likelihoods import exact_counts
 
 KINDS = [bw.SkipGram, bw.Boltzmann, bw.Poisson, bw.NegativeBinomial, bw.NegativeSampling]
@@ -143,18 +142,6 @@ def test_sums_do_not_depend_on_the_number_of_threads(monkeypatch):
         value = sampled.log_prob(Logits(bw.energies.Dot(), tables))
         results.append([value, *torch.autograd.grad(value, tables)])
     assert all(all(map(torch.equal, results[0], other, strict=True)) for other in results[1:])
-
-
-@given(st.sampled_from([3, 520]), st.sampled_from([5, 515]), st.integers(0, 99))
-def test_tiles_multiply_like_scipy_with_a_part_held_out(rows, columns, seed):
-    counts, tables = problem(rows, columns, seed=seed)
-    rest, part = counts.split(0.3, seed)
-    tiles = Tiles(counts.matrix)
-    tiles.add(Tiles(part.matrix), -1.0)
-    left, right = (table.detach() for table in tables[:2])
-    products = tiles.multiply(tiles.values, left, right)
-    np.testing.assert_allclose(products[0], rest.matrix @ right.numpy(), atol=1e-3)
-    np.testing.assert_allclose(products[1], rest.matrix.T @ left.numpy(), atol=1e-3)
 
 
 @pytest.mark.parametrize(

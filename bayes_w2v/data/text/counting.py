@@ -1,5 +1,6 @@
 """Count the pairs in windows, a row of the matrix at a time, on every core."""
 
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -37,8 +38,8 @@ def count_pairs(
     weighted: bool,
     steps: list[int],
     only: np.ndarray | None = None,
-) -> sparse.csr_array:
-    """Weighted pair counts, (words, words), in the directions ``steps``. ``only`` masks the rows.
+) -> Iterator[sparse.csr_array]:
+    """Weighted pair counts in the directions ``steps``, in runs of rows that ``only`` masks.
 
     A pair weighs ``keep[w] * keep[c] * reach``. The reach falls with the gap, which sums ``keep``
     over the tokens between the two: subsampling, which draws far tokens closer, in expectation.
@@ -58,24 +59,32 @@ def count_pairs(
     index = stream, positions, first_position
     job = _Job(*index, widths, float(window), fade, np.array(steps), wanted, row_sizes)
 
-    def count_rows(rows: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    def count_rows(rows: tuple[int, int]) -> sparse.csr_array:
         bound = row_bounds[slice(*rows)].sum()
         columns, weights = np.empty(bound, np.int32), np.empty(bound)
         size = _count_rows(*rows, job, columns, weights)
-        return columns[:size], weights[:size]
+        indptr = np.cumulative_sum(row_sizes[slice(*rows)], dtype=np.int32, include_initial=True)
+        return sparse.csr_array(
+            (weights[:size], columns[:size], indptr), (len(indptr) - 1, n_words)
+        )
 
     work = np.cumsum(np.diff(first_position[:-1]) + row_bounds // 16) // _TOKENS_PER_TASK
     edges = np.unique([0, *np.flatnonzero(np.diff(work)) + 1, n_words]).tolist()
-    indices, data, size = np.empty(0, np.int32), np.empty(0), 0
-    for columns, weights in thread_map(count_rows, pairwise(edges)):
-        for whole, added in ((indices, columns), (data, weights)):
-            # Growing in place avoids holding the matrix twice.
-            whole.resize(size + len(added), refcheck=False)
-            whole[size:] = added
-        size += len(columns)
+    return thread_map(count_rows, pairwise(edges))
+
+
+def stacked(blocks: Iterable[sparse.csr_array]) -> sparse.csr_array:
+    """Runs of rows as one matrix, which grows in place and so is never held twice."""
+    indices, data, sizes = np.empty(0, np.int32), np.empty(0), []
+    for block in blocks:
+        sizes.append(np.diff(block.indptr))
+        for whole, added in (indices, block.indices), (data, block.data):
+            whole.resize(len(whole) + len(added), refcheck=False)
+            whole[len(whole) - len(added) :] = added
     # With 64-bit row pointers, SciPy would copy the indices to 64 bits too.
-    indptr = np.append(0, np.cumsum(row_sizes)).astype(sparse.get_index_dtype(maxval=size))
-    matrix = sparse.csr_array((data, indices, indptr), shape=(n_words, n_words))
+    narrowest = sparse.get_index_dtype(maxval=len(data))
+    indptr = np.cumulative_sum(np.concatenate(sizes), dtype=narrowest, include_initial=True)
+    matrix = sparse.csr_array((data, indices, indptr), (len(indptr) - 1, block.shape[1]))
     matrix.has_canonical_format = True
     return matrix
 

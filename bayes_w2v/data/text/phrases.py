@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from bayes_w2v.common.compiled import kernel
-from bayes_w2v.data.text.counting import count_pairs
+from bayes_w2v.data.text.counting import count_pairs, stacked
 from bayes_w2v.data.text.text import Text, Tokens
 from bayes_w2v.data.text.window import Phrase
 from bayes_w2v.reading.tokenizer import Tokenizer
@@ -36,7 +36,8 @@ def find_phrases(text: Text, threshold: float, stop_words: Collection[str]) -> l
     lookup = np.full(len(counts), len(candidates), np.int32)
     lookup[candidates] = np.arange(len(candidates))
     keep = np.ones(len(candidates) + 1)
-    pairs = count_pairs(Tokens(text, lookup), keep, 1, weighted=False, steps=[1])[:-1, :-1].tocoo()
+    blocks = count_pairs(Tokens(text, lookup), keep, 1, weighted=False, steps=[1])
+    pairs = stacked(blocks)[:-1, :-1].tocoo()
 
     frequent = pairs.data >= _FEWEST_OCCURRENCES
     firsts, seconds = (candidates[ids[frequent]] for ids in pairs.coords)

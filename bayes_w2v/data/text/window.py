@@ -9,7 +9,7 @@ import numpy as np
 lazy from scipy import sparse
 
 from bayes_w2v.common.checks import check_choice, check_integer
-lazy from bayes_w2v.data.text.counting import count_pairs, only_rows
+lazy from bayes_w2v.data.text.counting import count_pairs, only_rows, stacked
 lazy from bayes_w2v.data.text.text import Text, Tokens
 lazy from bayes_w2v.data.text.uses import Uses
 lazy from bayes_w2v.reading.parses import Parse
@@ -91,6 +91,12 @@ class Rule(ABC):
             for name in ("data", "row", "col")
         )
         return only_rows(sparse.csr_array((data, (rows, columns)), shape, np.float64), only)
+
+    def row_blocks(
+        self, tokens: Tokens, keep: np.ndarray, names: Names, only: np.ndarray | None = None
+    ) -> Iterator[sparse.csr_array]:
+        """``count`` in runs of rows."""
+        yield self.count(tokens, keep, names, only)
 
 
 def _settings(name: str, size: int | None, weighted: bool, side: str | None) -> Settings:
@@ -174,6 +180,13 @@ class Window(Rule):
     ) -> sparse.csr_array:
         if self.positional:
             return super().count(tokens, keep, names, only)
+        return stacked(self.row_blocks(tokens, keep, names, only))
+
+    def row_blocks(
+        self, tokens: Tokens, keep: np.ndarray, names: Names, only: np.ndarray | None = None
+    ) -> Iterator[sparse.csr_array]:
+        if self.positional:
+            return super().row_blocks(tokens, keep, names, only)
         return count_pairs(tokens, keep, self.size, self.weighted, self.steps, only)
 
 

@@ -13,7 +13,7 @@ from bayes_w2v.models.likelihoods.sampled import HeldOut, Sampled, dot
 from bayes_w2v.models.model import Model
 from bayes_w2v.posterior.belief import Belief
 
-_SEARCH_EVERY = 4  # steps, in which the vectors follow the last move
+_SEARCH_EVERY = 4  # steps, in which the vectors follow the last move; half that if there are few
 _LOG_SCALE = 1.0  # for the logarithms of positive vectors: a factor of e
 _MOST_BATCH_SEARCHES = 8  # on minibatches, where a search costs several steps
 # The step treats each table as fixed while the other moves, and so settles below the best
@@ -57,7 +57,7 @@ class ScaleSearch:
 
     @torch.no_grad()
     def adjust(self, guide: TableGuide, step: int, steps: int) -> None:
-        every, left = _SEARCH_EVERY, steps - 1 - step
+        every, left = min(_SEARCH_EVERY, (steps - 1) // 2), steps - 1 - step
         if not self._likelihood.sums_cells:
             every = max(every, steps // _MOST_BATCH_SEARCHES)
         if not self.fewest_steps or step < every or left % every:

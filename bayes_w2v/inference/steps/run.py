@@ -26,7 +26,6 @@ from bayes_w2v.inference.steps.start import starting_energy, starting_site, star
 from bayes_w2v.kernels.spare_tables import reusing_tables
 from bayes_w2v.models.energies import Dot
 from bayes_w2v.models.likelihoods.sampled import Sampled
-from bayes_w2v.models.likelihoods.sampled_counts import FEWEST_STEPS
 from bayes_w2v.models.model import BIAS_SCALE, Model
 from bayes_w2v.models.priors import STARTING_SCALE
 
@@ -34,8 +33,8 @@ _MOST_REFIT_STEPS, _MOST_STEPS = 80, 300  # on small data, a second or two
 # Refits of 7, 10 and 22 steps spread alike, to within a tenth, on 0.4 million tokens.
 _BRIEF_DIVISOR, _FEWEST_BRIEF_STEPS = 3, 7
 _FEWEST_PASSES = 2  # over minibatched data
-_WARM_UP_SHARE = 0.7  # of the descent's steps; tuned for quality against time on Wikipedia
 _SHARED_WEIGHTS_FACTOR = 0.25  # on the steps of an energy's matrices, which move every logit
+_LARGE_TABLE = 2_500_000  # numbers; smaller tables converge better with a moment for each one
 _NUMBERS_PER_THREAD = 4_000_000  # below this, a second torch thread only takes the kernel's core
 
 
@@ -97,7 +96,7 @@ class Run:
             # Minibatches start further off, and need half of their usual steps to settle.
             fewest = _FEWEST_BRIEF_STEPS if likelihood.sums_cells else likelihood.usual_steps // 2
             self.steps = max(self.steps // _BRIEF_DIVISOR, min(self.steps, fewest))
-        warm_up = 0 if init else math.ceil(min(self.steps, usual) * _WARM_UP_SHARE)
+        warm_up = 0 if init else math.ceil(min(self.steps, usual) * likelihood.warm_up_share)
         self.warm_up_steps = max(warm_up, self.search.fewest_steps)
         options.progress.stage("fitting", self.warm_up_steps + self.steps)
 
@@ -108,6 +107,9 @@ class Run:
         matrices = (weights for weights in model.energy.parameters() if weights.ndim)
         self.adam = FusedAdam(dict.fromkeys(matrices, _SHARED_WEIGHTS_FACTOR))
         self.adam.step_factors |= self.guide.step_factors
+        # Only where the prior treats a row's coordinates alike.
+        if prior.static.row_precisions(0) is not None and not prior.static.is_anchored:
+            self.adam.by_row = {x for x in self.guide.means[:2] if x.numel() > _LARGE_TABLE}
         self.history: list[dict[str, float]] = []
         self._taken = 0
         self._checkpoint = options.checkpoints and options.checkpoints.next_run(self._fingerprint())
@@ -162,7 +164,9 @@ class Run:
         is_plain = model.energy == Dot() and not model.prior.is_informed
         if not (model.cell_family.is_normalized and is_plain):  # then frequencies are a poor start
             self._match_totals(2)
-        self.adam.remember(_memory(self.warm_up_steps / _WARM_UP_SHARE), likelihood.batches)
+        self.adam.remember(
+            _memory(self.warm_up_steps / likelihood.warm_up_share), likelihood.batches
+        )
         for step in self._steps(self.warm_up_steps):
             self._step(1.0, search.observed)
             search.adjust(self.guide, step, self.warm_up_steps)
@@ -256,5 +260,5 @@ class Run:
 
 
 def _memory(steps: float) -> float:
-    """Longer runs can afford more momentum."""
-    return 2 * math.sqrt(max(steps / FEWEST_STEPS, 1))
+    """Over how many steps Adam averages gradients. Longer runs can afford more momentum."""
+    return max(math.sqrt(steps / 5.5), 1.5)

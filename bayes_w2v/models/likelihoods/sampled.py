@@ -27,6 +27,7 @@ class Sampled(Likelihood):
             ``gradient_moments``, it is about the curvature of the likelihood in that row's vector.
         batches: How many estimates it takes to see all the data once.
         step_factor: The share of the learning rate that suits the estimates' noise.
+        warm_up_share: The steps at a constant rate, as a share of those in which it then falls.
         moving: The attributes that one step leaves for the next, which a checkpoint keeps.
         is_compiled: Whether it runs in a kernel, rather than in torch.
         sums_cells: Whether each step sweeps a matrix of pair counts.
@@ -38,7 +39,7 @@ class Sampled(Likelihood):
     rng: np.random.Generator
     spreads: Spreads = None
     batches = 1
-    step_factor = 1.0
+    step_factor, warm_up_share = 1.0, 0.7
     moving: tuple[str, ...] = ()
     is_compiled = shows_overfitting = True
     sums_cells = False

@@ -7,11 +7,12 @@ import torch
 from scipy.special import xlogy
 from torch import Tensor
 
+from bayes_w2v.data.corpus import corpus_of
 from bayes_w2v.data.counts import PairData
 from bayes_w2v.kernels.backend import LOCAL, Backend
 from bayes_w2v.kernels.curvature import row_information
 from bayes_w2v.kernels.logits import Energy, Logits, Tables
-from bayes_w2v.kernels.tiles import Tiles
+from bayes_w2v.kernels.matrix import CountMatrix
 from bayes_w2v.models.likelihoods.exact_counts import CountModel
 from bayes_w2v.models.likelihoods.held_out import HeldOutPairs
 from bayes_w2v.models.likelihoods.sampled import (
@@ -24,11 +25,11 @@ from bayes_w2v.models.likelihoods.sampled import (
 from bayes_w2v.models.likelihoods.starts import spectral_start
 
 # These trade quality against time; docs/performance.md has the figures for other step counts.
-FEWEST_STEPS = 22
-_CELLS_AT_FEWEST_STEPS = 4e6
+_FEWEST_STEPS, _FEWEST_WARM_UP_STEPS = 18, 5
+_CELLS_AT_FEWEST_STEPS = 6e6
 _LEAST_STEP_SHARE = 0.4  # the last steps sample 1 / this times as many columns as the first
-_THINNING = 1.25  # early steps sample the seen cells under this many times a typical count
 
+_PHASE_STEPS = (1 + 5**0.5) / 2, 2**0.5  # their multiples fill the unit square evenly
 _LEAST_TOTAL = 1e-6  # keeps the logarithm finite for a word with no pairs
 _WITNESSES = 32  # words scored exactly, to notice a divergence
 
@@ -41,7 +42,7 @@ class SampledCounts(Sampled):
     It has no prior; ``renormalize`` moves it toward that optimum between steps.
     """
 
-    moving = ("log_inverse_z", "center", "information")
+    moving = ("log_inverse_z", "center", "information", "phases")
     sums_cells = True
 
     def __init__(
@@ -51,44 +52,43 @@ class SampledCounts(Sampled):
         columns: float,
         rng: np.random.Generator,
         backend: Backend = LOCAL,
-        beside: SampledCounts | None = None,
     ) -> None:
-        counts = data.counts(backend.ranks.owns(data.shape[0]))
         # The text is far smaller than its counts, and all that is needed to hold some out.
-        self._data = counts.corpus or data
-        self.tiles: Tiles = Tiles(counts.matrix, beside.tiles if beside else None, backend.ranks)
-        if not self.tiles.row_totals.any():
+        self._data, self.names, self._ranks = corpus_of(data) or data, data.names, backend.ranks
+        self.counts = self._matrix_of(data)
+        if not self.counts.totals[0].any():
             raise ValueError("There are no pairs to fit: no two vocabulary words share a window")
         self.columns, self.rng = columns, rng
-        self.names = counts.words, counts.contexts
         # These stay as they are while some of the counts are held out.
-        self.word_totals, self.context_totals = self.tiles.row_totals, self.tiles.column_totals
+        self.word_totals, self.context_totals = self.counts.totals
         self.information = [self.word_totals, self.context_totals]
         family = self.family = model.cell_family
         self.joint, self.spreads = model.joint, model.spreads(self)
-        self.kernel = backend.kernel(self.tiles, self.spreads)
+        self.kernel = backend.kernel(self.counts, self.spreads)
         self.is_compiled = self.is_compiled and backend.is_compiled
-        self.threshold = 0.0
+        self.threshold, self.phases = 0.0, rng.random(2)
         self.log_inverse_z = np.zeros(1 if self.joint else self.shape[0])
         self.center: np.ndarray | None = None
         self.residuals: list[np.ndarray] = []  # observed less predicted totals, as last estimated
         self._shares = torch.from_numpy(self.context_totals / self.context_totals.sum()).float()
-        self._constant = 0.0
+        self._constant, seen = 0.0, self.counts.sides[0]
         if not family.is_normalized:
-            totals = [counts.word_totals, counts.context_totals]
-            own = family.constant(torch.from_numpy(self.tiles.values), totals, self.spreads)
+            totals = [side / backend.ranks.size for side in self.counts.totals]  # this rank's share
+            own = family.constant(torch.from_numpy(seen.values), totals, self.spreads)
             self._constant = backend.ranks.total_number(own)
         # Small problems take more steps, which cost them little.
-        cells = self.tiles.cells + self.shape[0] * min(self.shape[1], 256)
-        self.usual_steps = int(FEWEST_STEPS * math.sqrt(max(_CELLS_AT_FEWEST_STEPS / cells, 1)))
+        cells = self.counts.cells + self.shape[0] * min(self.shape[1], 256)
+        more = math.sqrt(max(_CELLS_AT_FEWEST_STEPS / cells, 1))
+        self.usual_steps = int(_FEWEST_STEPS * more)
+        self.warm_up_share = min(more * _FEWEST_WARM_UP_STEPS / _FEWEST_STEPS, self.warm_up_share)
         rows = evenly_by_weight(self.word_totals, _WITNESSES)
-        shares = counts.matrix[rows].multiply(1 / self.word_totals[rows, None])
+        shares = seen.take(rows, self.shape[1]).multiply(1 / self.word_totals[rows, None])
         self._witnesses = rows, shares.tocoo()
 
     @property
     def totals(self) -> np.ndarray:
         """The pairs that each normalizer answers for."""
-        return np.maximum(self._pool(self.tiles.row_totals), _LEAST_TOTAL)
+        return np.maximum(self._pool(self.counts.totals[0]), _LEAST_TOTAL)
 
     @property
     def normalizer(self) -> Tensor:
@@ -104,23 +104,22 @@ class SampledCounts(Sampled):
 
     def set_effort(self, columns: float, step_share: float) -> None:
         self.columns = columns / max(step_share, _LEAST_STEP_SHARE)
-        typical = min(self.word_totals.sum() / self.tiles.cells, 2.0)
-        self.threshold = _THINNING * typical * step_share if self.columns < self.shape[1] else 0.0
+        # From twice the mean count of a seen cell down to that mean.
+        self.threshold = self.word_totals.sum() / self.counts.cells * (1 + step_share)
 
     def log_prob(self, logits: Logits) -> Tensor:
         return Fused.apply(self._estimate, *logits.features())
 
     def starting_vectors(self, dim: int, energy: Energy) -> list[Tensor]:
-        return spectral_start(self.tiles, dim, self.rng)
+        return spectral_start(self.counts, dim, self.rng)
 
     def hold_out(self) -> HeldOutPairs | None:
-        ranks, units = self.tiles.ranks, self._data.held_out(HELD_OUT_SHARE, self.rng)
-        if units is None:
+        if (units := self._data.held_out(HELD_OUT_SHARE, self.rng)) is None:
             return None
-        test = Tiles(units.counts(ranks.owns(self.shape[0])).matrix, self.tiles, ranks)
-        if not FEWEST_HELD_OUT <= test.row_totals.sum() < self.word_totals.sum() - FEWEST_HELD_OUT:
+        test = self._matrix_of(units)
+        if not FEWEST_HELD_OUT <= test.totals[0].sum() < self.word_totals.sum() - FEWEST_HELD_OUT:
             return None
-        return HeldOutPairs(self, self.tiles, test)
+        return HeldOutPairs(self, self.counts, test)
 
     @torch.no_grad()
     def settle(self, logits: Logits) -> None:
@@ -129,7 +128,7 @@ class SampledCounts(Sampled):
 
     def renormalize(self, rate: float = 1.0) -> None:
         if self.family.is_normalized:
-            predicted = self._pool(self.tiles.row_totals - self.residuals[0])
+            predicted = self._pool(self.counts.totals[0] - self.residuals[0])
             self.log_inverse_z -= rate * np.log(np.maximum(predicted / self.totals, 1e-4))
 
     @torch.no_grad()
@@ -171,7 +170,7 @@ class SampledCounts(Sampled):
         # The steps' own estimates have heavy tails, so this scores some words' pairs exactly.
         rows, shares = self._witnesses
         found = torch.log_softmax(logits.rows(rows), dim=1).numpy()[shares.coords]
-        score = self.tiles.ranks.total_number(shares.data @ found) / len(rows)
+        score = self._ranks.total_number(shares.data @ found) / len(rows)
         return bool(score > -math.log(self.shape[1]) - 1)
 
     def _estimate(self, tables: Tables) -> tuple[float, Tables]:
@@ -180,9 +179,18 @@ class SampledCounts(Sampled):
             # the normalizer nearly still while the word's vector moves.
             self.center = (self._shares @ tables.right.float()).numpy()
         tables = tables._replace(row_offset=tables.row_offset + self.normalizer)
-        value, gradients = self.kernel(tables, self.columns, self.rng, self.center, self.threshold)
+        # Each sample so fills the gaps of the last ones, and their errors largely cancel.
+        self.phases = (self.phases + _PHASE_STEPS) % 1
+        value, gradients = self.kernel(
+            tables, self.columns, self.phases, self.center, self.threshold
+        )
         self.residuals = [gradient.numpy().astype(np.float64) for gradient in gradients[2:]]
         return value + self.constant, gradients
+
+    def _matrix_of(self, data: PairData) -> CountMatrix:
+        return CountMatrix(
+            data.row_blocks(self._ranks.owns(data.shape[0])), data.shape, self._ranks
+        )
 
     def _pool(self, by_word: np.ndarray) -> np.ndarray:
         return by_word.sum(keepdims=True) if self.joint else by_word

@@ -5,12 +5,16 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from bayes_w2v.common.simd import LANES
 from bayes_w2v.data.observations import Observations
-from bayes_w2v.kernels.tiles import Tiles
+from bayes_w2v.kernels.matrix import CountMatrix
+from bayes_w2v.kernels.packing import EXTRA
+from bayes_w2v.kernels.products import multiply
+from bayes_w2v.kernels.spare_tables import empty_table, reusing_tables
 
 NORM = 1.6  # about the length of a frequent word's fitted vector
-_PASSES = 2  # of subspace iteration; each costs about as much as a step
-_SPARE_DIMENSIONS = 2  # the kernel's tables have room for these, so nothing more is compiled
+_PASSES = 2  # of subspace iteration, each by rows and then by columns
+_NOISE_ROWS = 4096  # are drawn, and used again for larger tables
 _PAIRS_FOR_FULL_NORM = 30  # with fewer, the prior keeps a fitted vector short
 
 
@@ -33,26 +37,29 @@ def anchored_loadings(data: Observations, dim: int, rng: np.random.Generator) ->
     return cosines - cosines.mean()
 
 
-def spectral_start(tiles: Tiles, dim: int, rng: np.random.Generator) -> list[Tensor]:
+@reusing_tables()
+def spectral_start(counts: CountMatrix, dim: int, rng: np.random.Generator) -> list[Tensor]:
     """The singular vectors of a softened, positive PMI matrix, by subspace iteration."""
-    words, contexts = tiles.row_totals + 1e-3, tiles.column_totals + 1e-3
-    values = tiles.scaled(0.5 / words, (contexts**0.75).sum() / contexts**0.75)
-    np.log1p(values, out=values)
-    for at in range(0, len(values), 1 << 20):  # a pair of low weight is weak evidence
-        values[at : at + (1 << 20)] *= np.minimum(tiles.values[at : at + (1 << 20)], 1)
+    words, contexts = (side + 1e-3 for side in counts.totals)
+    factors = 0.5 / words, (contexts**0.75).sum() / contexts**0.75
 
-    probe = rng.standard_normal((max(tiles.shape), dim + _SPARE_DIMENSIONS), np.float32)
-    left, right = (torch.from_numpy(probe[:size]) for size in tiles.shape)
+    def image(side: int, table: Tensor) -> Tensor:
+        softening = factors[side], factors[1 - side]
+        return counts.ranks.total(multiply(counts.sides[side], table, softening))
+
+    # The kernel's tables have room for some more dimensions, which speed up the convergence.
+    width = -(-(dim + EXTRA) // LANES) * LANES - EXTRA
+    noise = rng.standard_normal((_NOISE_ROWS, width), np.float32)
+    right = torch.from_numpy(np.resize(noise, (len(contexts), width)))
     for _ in range(_PASSES):
-        left, right = tiles.multiply(values, left, right)
-        left, right = _orthonormal(left), _orthonormal(right)
-    left_image, right_image = tiles.multiply(values, left, right)
-    p, singular, qt = torch.linalg.svd(left.T @ left_image)
-    del left, right, values  # this is the peak of a fit's memory
-    scales = singular[:dim].clamp(min=float(singular[0]) * 1e-3 + 1e-12).rsqrt()
+        left = _orthonormal(image(0, right))
+        right = image(1, left)
+    variances, axes = torch.linalg.eigh((right.T @ right).double())
+    singular = variances.flip(0)[:dim].clamp(min=float(variances[-1]) * 1e-6 + 1e-24).sqrt()
+    axes = axes.flip(1)[:, :dim]
     return [
-        _shaped(left_image @ (qt.T[:, :dim] * scales), words, probe),
-        _shaped(right_image @ (p[:, :dim] * scales), contexts, probe[::-1]),
+        _shaped(left @ (axes * singular.sqrt()).float(), words, noise, rng),
+        _shaped(right @ (axes * singular.rsqrt()).float(), contexts, noise, rng),
     ]
 
 
@@ -60,14 +67,17 @@ def _orthonormal(table: Tensor) -> Tensor:
     """A basis of the columns' span, padded with zeros where they are dependent."""
     variances, axes = torch.linalg.eigh((table.T @ table).double())
     scales = torch.where(variances > variances[-1] * 1e-6, variances.abs().rsqrt(), 0)
-    return table @ (axes * scales).float()
+    return torch.mm(table, (axes * scales).float(), out=empty_table(table.shape))
 
 
-def _shaped(table: Tensor, totals: np.ndarray, noise: np.ndarray) -> Tensor:
+def _shaped(
+    table: Tensor, totals: np.ndarray, noise: np.ndarray, rng: np.random.Generator
+) -> Tensor:
     """Centered directions at a typical length, shorter for rare words."""
     table -= torch.from_numpy(totals / totals.sum()).float() @ table
     lengths = torch.from_numpy(NORM * (totals / (totals + _PAIRS_FOR_FULL_NORM)) ** 0.25).float()
     table *= (lengths / torch.linalg.vector_norm(table, dim=1).clamp(min=1e-12))[:, None]
     # A dimension that starts at exactly zero on both sides is a saddle, and would stay there.
-    table.numpy()[:] += 0.003 * noise[: len(table), : table.shape[1]]
+    for block in table.split(len(noise)):
+        block.numpy()[:] += 0.003 * rng.permutation(noise)[: len(block), : table.shape[1]]
     return table

@@ -13,7 +13,7 @@ from bayes_w2v.data.text.window import Window
 from bayes_w2v.kernels.bags import Bags
 from bayes_w2v.kernels.curvature import moments
 from bayes_w2v.kernels.logits import Energy, Logits, Tables
-from bayes_w2v.kernels.tiles import Tiles
+from bayes_w2v.kernels.matrix import CountMatrix
 from bayes_w2v.models.likelihoods.sampled import Fused, Sampled
 from bayes_w2v.models.likelihoods.starts import spectral_start
 
@@ -70,7 +70,7 @@ class Tokens(Sampled):
         return (self.kept + 0.5) / (self.kept + 0.5).sum() / (self._negatives * self.noise)
 
     def starting_vectors(self, dim: int, energy: Energy) -> list[Tensor]:
-        return spectral_start(Tiles(self._corpus.counts().matrix), dim, self.rng)
+        return spectral_start(CountMatrix(self._corpus.row_blocks(), self.shape), dim, self.rng)
 
     def log_prob(self, logits: Logits) -> Tensor:
         if self._design is None:
