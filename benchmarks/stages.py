@@ -9,14 +9,14 @@ from collections import Counter
 import numpy as np
 from common import addresses, arguments, report, wikipedia
 lazy import torch
-lazy from bayes_w2v.kernels.tiles import Tiles
 
 import bayes_w2v as bw
 lazy from bayes_w2v.kernels.logits import Tables
+lazy from bayes_w2v.kernels.matrix import CountMatrix
 lazy from bayes_w2v.kernels.sampled import SampledCells
 
 DIM = 100
-FLOPS_PER_CELL = 6 * DIM  # a dot product and two gradients
+FLOPS_PER_CELL = 8 * DIM  # a dot product and a gradient, in each of the two sweeps
 
 
 def shares(args):
@@ -33,7 +33,7 @@ def shares(args):
         calls[f"{file}:{name}"] += cumulative
     stages = {
         "Reading and tokenizing": ["corpus.py:__init__"],
-        "Counting and tiling": ["sampled_counts.py:__init__"],
+        "Counting": ["sampled_counts.py:__init__"],
         "The start": ["start.py:starting_tables"],
         "Choosing the prior's scale": ["prior_scale.py:_scale_by_prediction"],
         "The likelihood": ["sampled_counts.py:_estimate"],
@@ -55,11 +55,13 @@ def kernel(args):
         return {"work": name, "seconds": seconds, "GFLOP/s": flops / seconds / 1e9}
 
     def sweep(name, text, *, dense):
-        tiles = Tiles(bw.Corpus(text).counts().matrix)
-        size = tiles.shape[0]
+        corpus = bw.Corpus(text)
+        counts, size = CountMatrix(corpus.row_blocks(), corpus.shape), corpus.shape[0]
         tables = Tables(*torch.randn(2, size, DIM) / DIM, *torch.zeros(2, size))
-        cells, columns = (size**2, size) if dense else (tiles.cells, 1)
-        return rate(name, FLOPS_PER_CELL * cells, SampledCells(tiles, None), tables, columns, rng)
+        cells, columns = (size**2, size) if dense else (counts.cells, 1)
+        return rate(
+            name, FLOPS_PER_CELL * cells, SampledCells(counts, None), tables, columns, rng.random(2)
+        )
 
     square = rng.random((4096, 4096), np.float32)
     product = 2 * len(square) ** 3

@@ -1,9 +1,10 @@
 """One training run, from a text file to vectors, in a process of its own.
 
-Usage: trainers.py NAME TEXT OUTPUT OPTIONS_AS_JSON. The time includes the imports, so each
-trainer makes its own. gensim's Python 3.13 runs this file too.
+Usage: trainers.py NAME TEXT OUTPUT OPTIONS_AS_JSON. The time and the memory include the imports,
+whose own are also given. gensim's Python 3.13 runs this file too.
 """
 
+import importlib
 import json
 import os
 import resource
@@ -11,6 +12,7 @@ import sys
 import time
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+LIBRARIES = {"gensim": "gensim.models", "fasttext": "fasttext"}
 
 
 def ours(text, dim=100, window=5, model="SkipGram", prior="Normal", **options):
@@ -93,6 +95,8 @@ def minibatch_pyro(text, batch=2**16, negatives=5, steps=10):
 if __name__ == "__main__":
     name, text, output, options = sys.argv[1:]
     started = time.perf_counter()
+    importlib.import_module(LIBRARIES.get(name, "bayes_w2v.inference.fit"))
+    imports = {"import_seconds": time.perf_counter() - started, "import_peak": peak_bytes()}
     result = globals()[name](text, **json.loads(options))
     seconds = time.perf_counter() - started
     peak = peak_bytes()
@@ -100,6 +104,7 @@ if __name__ == "__main__":
     import numpy as np
 
     if isinstance(result, tuple):
-        np.savez(output, seconds=seconds, peak=peak, words=np.array(result[0]), vectors=result[1])
+        found = {"words": np.array(result[0]), "vectors": result[1]}
+        np.savez(output, seconds=seconds, peak=peak, **found, **imports)
     else:
-        np.savez(output, seconds=result, peak=peak)
+        np.savez(output, seconds=result, peak=peak, **imports)

@@ -21,7 +21,7 @@ class Ranks:
     carrier: torch.device | str = "cpu"
 
     def owns(self, rows: int) -> np.ndarray:
-        """A mask. Rows are dealt out in a scrambled order, so that every stripe has each rank's."""
+        """A mask. Rows are dealt out in a scrambled order, so that ranks have like work."""
         return (np.arange(rows) * _SCRAMBLE >> 16) % self.size == self.rank
 
     def total[Values: (np.ndarray, Tensor)](self, values: Values) -> Values:

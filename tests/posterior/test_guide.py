@@ -12,6 +12,7 @@ from pyro.infer.autoguide import AutoDelta, init_to_sample
 
 import bayes_w2v as bw
 from bayes_w2v.common.isolation import seeded
+from bayes_w2v.inference.steps.noise import normal_rows
 from bayes_w2v.priors import Anchors, Flat, Hierarchical, Normal, Pretrained, RandomWalk
 
 QUICK = {"progress": False, "calibrate": False, "steps": 20}
@@ -126,3 +127,16 @@ def test_files_of_earlier_releases_have_a_guide_for_their_sites():
         counts = bw.PairCounts(np.ones((len(fit), len(fit.contexts))), fit.words, fit.contexts)
         assert fit.guide(counts).keys() == fit.sites.keys()
         assert np.isfinite(Trace_ELBO().loss(fit.model, fit.guide, counts))
+
+
+@pytest.mark.parametrize("rows", [4000, 90_000])
+def test_a_steps_noise_has_the_stated_precisions_and_entropies(rows):
+    information, curvatures = torch.linspace(0, 900, rows), torch.tensor([0, 0.01, 0.5, 3])
+    prior = torch.linspace(11, 0.05, rows)
+    with seeded(0):
+        noise, entropies = normal_rows(information, curvatures, prior)
+    normal = torch.distributions.Normal(
+        0, torch.addr(prior[:, None], information, curvatures) ** -0.5
+    )
+    torch.testing.assert_close(entropies, normal.entropy().sum(dim=1), atol=1e-4, rtol=1e-5)
+    torch.testing.assert_close((noise / normal.scale).T.cov(), torch.eye(4), atol=0.08, rtol=0)

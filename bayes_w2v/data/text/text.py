@@ -49,11 +49,11 @@ class Text:
 
     @property
     def n_units(self) -> int:
-        return len(np.unique(self.units))
+        return int(np.count_nonzero(np.bincount(self.units)))
 
     @property
     def n_copies(self) -> int:
-        return len(self.originals) - len(np.unique(self.originals))
+        return len(self.originals) - int(np.count_nonzero(np.bincount(self.originals)))
 
     @property
     def spans(self) -> Spans:

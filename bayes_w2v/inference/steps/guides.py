@@ -1,6 +1,5 @@
 """The guide behind MAP and variational fits."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -13,8 +12,8 @@ from pyro.distributions import Delta
 from pyro.infer import autoguide
 from torch import Tensor
 
-from bayes_w2v.common.compiled import run_ranges
 from bayes_w2v.data.dataset import Dataset
+from bayes_w2v.inference.steps.noise import UNIT_ENTROPY, normal_rows
 from bayes_w2v.inference.steps.start import Site
 from bayes_w2v.kernels.logits import Logits, Tables
 from bayes_w2v.kernels.spare_tables import empty_like
@@ -31,8 +30,6 @@ from bayes_w2v.models.model import (
 from bayes_w2v.models.priors import STARTING_SCALE, Prior
 
 _LEAST_PRECISION = 0.05  # a heavy tail has none, or less; this keeps the variance finite
-_NUMBERS_PER_GENERATOR = 1 << 18  # a millisecond of drawing, which is worth a thread
-_UNIT_ENTROPY = 0.5 * math.log(2 * math.pi * math.e)  # of a standard normal
 
 
 class Curvature(NamedTuple):
@@ -140,7 +137,7 @@ class TableGuide:
         information = torch.from_numpy(self._likelihood.information[side]).float()
         scales = (information + 0.5 + BIAS_SCALE**-2).rsqrt()
         noise = torch.randn_like(scales) * scales + following
-        return _Draw(bias + noise, -(scales.log() + _UNIT_ENTROPY).double())
+        return _Draw(bias + noise, -(scales.log() + UNIT_ENTROPY).double())
 
     def settle_prior_precisions(self) -> None:
         """Estimate the prior's curvature close to the means, as a Laplace approximation needs."""
@@ -194,13 +191,11 @@ class TableGuide:
     def _deviation(self, side: int) -> tuple[Tensor, Tensor, Tensor]:
         """A draw of the vectors about their means, how the biases follow it, and the entropies."""
         mean, axes, values = self._settle_curvature(side)
-        scales, normal, noise = (empty_like(self.means[side]) for _ in range(3))
-        torch.outer(self.information(side), values, out=scales)
-        scales.add_(self.prior_precision(side)[:, None]).rsqrt_()
-        torch.mm(_fill_normal(normal).mul_(scales), axes.T, out=noise)
+        normal, entropies = normal_rows(self.information(side), values, self.prior_precision(side))
+        noise = torch.mm(normal, axes.T, out=empty_like(normal))
         self.prior_precision(side, noise)
         noise = self.prior.pin(side, noise, at=0.0)
-        return noise, -(noise @ mean), scales.log_().sum(dim=1) + len(values) * _UNIT_ENTROPY
+        return noise, -(noise @ mean), entropies
 
     def _settle_curvature(self, side: int) -> Curvature:
         """This side's curvature. Also updates the spread that it adds to the other side's."""
@@ -240,21 +235,6 @@ class TableGuide:
         guide = kind(own, init_loc_fn=start)
         guide()
         return guide
-
-
-def _fill_normal(table: Tensor) -> Tensor:
-    """torch draws on one thread, so the blocks of a large table get generators of their own."""
-    blocks = table.view(-1).split(_NUMBERS_PER_GENERATOR)
-    if len(blocks) == 1:
-        return table.normal_()
-    seeds = torch.randint(2**32, [len(blocks)]).tolist()
-
-    def fill(start: int, stop: int) -> None:
-        for block, seed in zip(blocks[start:stop], seeds[start:stop], strict=True):
-            block.normal_(generator=torch.Generator().manual_seed(seed))
-
-    run_ranges(fill, len(blocks), inline=False)
-    return table
 
 
 class _Draw(Delta):
