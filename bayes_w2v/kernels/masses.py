@@ -17,6 +17,7 @@ from numba.core.typing import Signature
 from scipy import sparse
 
 from bayes_w2v.common.compiled import kernel
+from bayes_w2v.kernels.cells import quick_exp
 
 WORDS_PER_BLOCK = 128  # their vectors stay in the cache while the contexts stream past
 _LANES, _CONTEXTS_PER_TILE = 16, 6  # a tile's sums take 12 of AVX2's 16 registers
@@ -123,7 +124,7 @@ def _scan(
             sums[k] = 0
         for row in range(size):
             for k in range(width):
-                sums[k] += _exp(logits[row, k] - shifts[k])
+                sums[k] += quick_exp(logits[row, k] - shifts[k])
         for k in range(width):
             masses[k] += sums[k]
         while cell < left_out.shape[1] and left_out[0, cell] < first + size:
@@ -135,17 +136,6 @@ def _scan(
     for k in range(width):
         masses[k] = shifts[k] + np.log(masses[k])
     return masses, peaks
-
-
-@kernel(reorder=True, inner=True)
-def _exp(x: np.float32) -> np.float32:
-    """For ``x`` up to zero, good to 3e-6: a short series, times a power of two set by its bits."""
-    x = max(x, np.float32(-80))
-    power = np.rint(x * np.float32(1 / np.log(2)))
-    rest, series = x - power * np.float32(np.log(2)), np.float32(1 / 120)
-    for term in 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0:
-        series = series * rest + np.float32(term)
-    return series * np.int32((np.int32(power) + 127) << 23).view(np.float32)
 
 
 def _emit_tile(

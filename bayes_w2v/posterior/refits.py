@@ -2,7 +2,7 @@
 
 A statistic varies between random halves of a sample about as much as it does between whole samples
 (McCarthy 1969). So the refits carry what the model leaves out: overlapping windows, bursts, errors
-that words share, and the seed. docs/intervals.md has the measurements.
+that words share, and the seed. docs/measurements.md has the figures.
 """
 
 from dataclasses import dataclass, replace

@@ -11,6 +11,7 @@ lazy from torch.utils.checkpoint import checkpoint
 
 from bayes_w2v.kernels.curvature import Sample, Spreads, frequency_sample, moments
 from bayes_w2v.kernels.logits import Energy, Logits, Tables
+from bayes_w2v.kernels.strata import evenly_by_weight
 from bayes_w2v.models.conditionals import Conditional
 from bayes_w2v.models.likelihoods.likelihood import Likelihood
 
@@ -140,10 +141,6 @@ class Fused(torch.autograd.Function):
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         gradients, ctx.gradients = ctx.gradients, None
         return None, *(gradient.mul_(float(upstream)) for gradient in gradients)
-
-
-def evenly_by_weight(weights: np.ndarray, count: int) -> np.ndarray:
-    return np.searchsorted(np.cumsum(weights), (np.arange(count) + 0.5) / count * weights.sum())
 
 
 def dot(x: Tensor, y: Tensor) -> float:
