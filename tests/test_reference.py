@@ -43,8 +43,6 @@ def entries():
 
 
 ENTRIES = dict(entries())
-INCOMPLETE = {"Family", "Family.draw", "Family.log_prob"}
-INCOMPLETE |= {"Table.to_csv", "Table.to_excel", "Table.to_latex"}
 
 
 def described_arguments(docstring):
@@ -63,8 +61,7 @@ def test_every_public_name_has_an_entry():
 
 
 @pytest.mark.parametrize("name", ENTRIES)
-def test_an_entry_has_its_arguments_its_result_and_an_example(name, request):
-    request.applymarker(pytest.mark.xfail(name in INCOMPLETE, reason="not written", strict=True))
+def test_an_entry_has_its_arguments_its_result_and_an_example(name):
     entry, is_called = ENTRIES[name]
     docstring = inspect.cleandoc(entry.__doc__ or "")
     assert ">>>" in docstring

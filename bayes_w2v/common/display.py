@@ -27,12 +27,39 @@ class Table(pd.DataFrame):
         return html and without_math(html)
 
     def to_csv(self, *args: object, **options: object) -> str | None:
+        """Write CSV, with an apostrophe before any word that looks like a formula.
+
+        Args:
+            *args, **options: Those of ``pandas.DataFrame.to_csv``.
+
+        Returns:
+            The text, if no file is named.
+
+        >>> corpus.frequencies().to_csv(folder / "words.csv")
+        """
         return self._guarded().to_csv(*args, **options)
 
     def to_excel(self, *args: object, **options: object) -> None:
+        """Write a workbook, with an apostrophe before any word that looks like a formula.
+
+        Args:
+            *args, **options: Those of ``pandas.DataFrame.to_excel``.
+
+        >>> corpus.frequencies().to_excel(folder / "words.xlsx")
+        """
         self._guarded().to_excel(*args, **options)
 
     def to_latex(self, *args: object, **options: object) -> str | None:
+        """Write a LaTeX table, with TeX's special characters escaped.
+
+        Args:
+            *args, **options: Those of ``pandas.DataFrame.to_latex``.
+
+        Returns:
+            The text, if no file is named.
+
+        >>> corpus.frequencies().to_latex(folder / "words.tex")
+        """
         return super().to_latex(*args, **{"escape": True} | options)
 
     def _guarded(self) -> pd.DataFrame:

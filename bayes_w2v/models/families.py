@@ -20,6 +20,10 @@ class Family:
     Each method takes tensors of one shape. ``spreads`` is ``None``, unless the model gives its
     cells an extra variance.
 
+    Args:
+        name: What a saved fit calls the family.
+        has_probabilities: Whether the rates define P(context | word).
+
     >>> class Geometric(Family):
     ...     def log_prob(self, counts, log_rates, spreads):
     ...         return counts * log_rates - (counts + 1) * torch.nn.functional.softplus(log_rates)
@@ -35,7 +39,19 @@ class Family:
     is_compiled: ClassVar[bool] = False  # whether the fast kernels know its formula
 
     def log_prob(self, counts: Tensor, log_rates: Tensor, spreads: Tensor | None) -> Tensor:
-        """Each cell's log-probability. It may leave out what ``constant`` gives."""
+        """Each cell's log-probability. It may leave out terms that do not depend on the rates.
+
+        Args:
+            counts: The observed counts.
+            log_rates: The log of each count's mean.
+            spreads: Each cell's extra variance, or ``None``.
+
+        Returns:
+            A tensor of the same shape.
+
+        >>> bw.Poisson.cell_family.log_prob(torch.ones(1), torch.zeros(1), None)
+        tensor([-1.])
+        """
         raise NotImplementedError(f"{type(self).__name__} must define log_prob")
 
     def constant(self, counts: Tensor, totals: list[np.ndarray], spreads: Spreads) -> float:
@@ -64,7 +80,19 @@ class Family:
         return self.is_compiled and spreads is None
 
     def draw(self, means: np.ndarray, spreads: Spread, rng: np.random.Generator) -> np.ndarray:
-        """Independent counts with these means."""
+        """Draw independent counts, which ``simulate`` needs.
+
+        Args:
+            means: The mean of each count.
+            spreads: Each cell's extra variance, or ``None``.
+            rng: The NumPy generator to draw from.
+
+        Returns:
+            An array of counts, of the same shape.
+
+        >>> bw.Poisson.cell_family.draw(np.zeros(2), None, np.random.default_rng(0)).tolist()
+        [0, 0]
+        """
         raise ValueError(f"To draw counts, {type(self).__name__} must define draw")
 
 
