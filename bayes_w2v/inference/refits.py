@@ -11,8 +11,8 @@ from bayes_w2v.data.dataset import Dataset
 from bayes_w2v.inference.methods.method import Fitter
 from bayes_w2v.inference.options import BUILT_IN_GUIDES, Options
 from bayes_w2v.inference.steps.run import DivergenceError
-from bayes_w2v.models.families import UNKNOWN
 from bayes_w2v.kernels.strata import evenly_by_weight
+from bayes_w2v.models.families import UNKNOWN
 from bayes_w2v.models.model import Model
 from bayes_w2v.posterior.calibration import BANDS, Sampling, band_of
 from bayes_w2v.posterior.frame import WEIGHT_POWER, rotation

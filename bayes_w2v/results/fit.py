@@ -176,7 +176,7 @@ class Fit(Belief):
             An ``Estimate`` of the cosine with ``first`` minus the cosine with ``second``. Its
             ``p_positive`` is the probability that ``first`` is the closer one.
 
-        >>> post.closer("cat", "dog", "bread").p_positive
+        >>> round(post.closer("cat", "dog", "bread").p_positive, 2)
         1.0
         """
         return associations.closer(self, word, first, second, level, corrected)

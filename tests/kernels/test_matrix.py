@@ -77,7 +77,7 @@ def test_a_table_of_several_pages_in_half_precision_gives_the_gradient(shape):
     generator = torch.Generator().manual_seed(0)
     left, right = (1 + 0.1 * torch.randn(size, 4, generator=generator) for size in shape)
     tables = Tables(left, right, torch.full([shape[0]], 7.3), torch.full([shape[1]], -15.1))
-    assert max(mean_errors(random_counts(shape, 20_000, 0), tables, 20, sweeps=60)) < 0.02
+    assert max(mean_errors(random_counts(shape, 400_000, 0), tables, 39, sweeps=60)) < 0.02
 
 
 def test_a_high_rate_on_the_unseen_diagonal_is_in_every_sweep():

@@ -66,7 +66,7 @@ class SampledCounts(Sampled):
         self.joint, self.spreads = model.joint, model.spreads(self)
         self.kernel = backend.kernel(self.counts, self.spreads)
         self.is_compiled = self.is_compiled and backend.is_compiled
-        self.threshold, self.phases = 0.0, rng.random(2)
+        self.threshold, self.phases = 0.0, rng.spawn(1)[0].random(2)
         self.log_inverse_z = np.zeros(1 if self.joint else self.shape[0])
         self.center: np.ndarray | None = None
         self.residuals: list[np.ndarray] = []  # observed less predicted totals, as last estimated
