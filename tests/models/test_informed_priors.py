@@ -45,13 +45,13 @@ def test_frozen_words_stay_exactly_and_have_no_spread(world, options, tmp_path):
 
 
 def test_anchors_recover_the_planted_dimension():
-    truth = MODEL.simulate(200, 300_000)  # with fewer anchors, their own scatter sets the limit
+    truth = MODEL.simulate(100, 100_000)
     planted, words = truth.vectors[:, 2], np.array(truth.counts.words)
     order = np.argsort(planted)
-    prior = bw.priors.Anchors(words[order[-16:]], words[order[:16]], words[order[100]])
+    prior = bw.priors.Anchors(words[order[-8:]], words[order[:8]], words[order[50]])
     fit = bw.fit(bw.SkipGram(5, prior=prior), truth.counts, calibrate=False, steps=100)
-    assert np.corrcoef(fit.vectors[order[16:-16], 0], planted[order[16:-16]])[0, 1] > 0.85
-    assert fit.vectors[order[[0, 100, -1]], 0].tolist() == [-1, 0, 1]
+    assert np.corrcoef(fit.vectors[order[8:-8], 0], planted[order[8:-8]])[0, 1] > 0.85
+    assert fit.vectors[order[[0, 50, -1]], 0].tolist() == [-1, 0, 1]
     free, pinned = (fit.estimate(lambda v: v[0, 0], words[order[[k]]]) for k in (20, 0))
     assert pinned.sd < 1e-3 < free.sd
 

@@ -5,16 +5,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from bayes_w2v.common.simd import LANES
 from bayes_w2v.data.observations import Observations
 from bayes_w2v.kernels.matrix import CountMatrix
-from bayes_w2v.kernels.packing import EXTRA
 from bayes_w2v.kernels.products import multiply
-from bayes_w2v.kernels.spare_tables import empty_table, reusing_tables
+from bayes_w2v.kernels.spare_tables import empty_table
 
 NORM = 1.6  # about the length of a frequent word's fitted vector
 _PASSES = 2  # of subspace iteration, each by rows and then by columns
-_NOISE_ROWS = 4096  # are drawn, and used again for larger tables
+_SPARE_DIMENSIONS = 2  # without which the last ones would converge slowly
 _PAIRS_FOR_FULL_NORM = 30  # with fewer, the prior keeps a fitted vector short
 
 
@@ -37,7 +35,6 @@ def anchored_loadings(data: Observations, dim: int, rng: np.random.Generator) ->
     return cosines - cosines.mean()
 
 
-@reusing_tables()
 def spectral_start(counts: CountMatrix, dim: int, rng: np.random.Generator) -> list[Tensor]:
     """The singular vectors of a softened, positive PMI matrix, by subspace iteration."""
     words, contexts = (side + 1e-3 for side in counts.totals)
@@ -47,37 +44,36 @@ def spectral_start(counts: CountMatrix, dim: int, rng: np.random.Generator) -> l
         softening = factors[side], factors[1 - side]
         return counts.ranks.total(multiply(counts.sides[side], table, softening))
 
-    # The kernel's tables have room for some more dimensions, which speed up the convergence.
-    width = -(-(dim + EXTRA) // LANES) * LANES - EXTRA
-    noise = rng.standard_normal((_NOISE_ROWS, width), np.float32)
-    right = torch.from_numpy(np.resize(noise, (len(contexts), width)))
+    probe = rng.standard_normal((max(counts.shape), dim + _SPARE_DIMENSIONS), np.float32)
+    left, right = (torch.from_numpy(probe[:size]) for size in counts.shape)
     for _ in range(_PASSES):
-        left = _orthonormal(image(0, right))
-        right = image(1, left)
-    variances, axes = torch.linalg.eigh((right.T @ right).double())
-    singular = variances.flip(0)[:dim].clamp(min=float(variances[-1]) * 1e-6 + 1e-24).sqrt()
-    axes = axes.flip(1)[:, :dim]
+        left, right = _orthonormal(image(0, right)), _orthonormal(image(1, left))
+    left_image, right_image = image(0, right), image(1, left)
+    p, singular, qt = torch.linalg.svd(left.T @ left_image)
+    del left, right
+    scales = singular[:dim].clamp(min=float(singular[0]) * 1e-3 + 1e-12).rsqrt()
     return [
-        _shaped(left @ (axes * singular.sqrt()).float(), words, noise, rng),
-        _shaped(right @ (axes * singular.rsqrt()).float(), contexts, noise, rng),
+        _shaped(_product(left_image, qt.T[:, :dim] * scales), words, probe),
+        _shaped(_product(right_image, p[:, :dim] * scales), contexts, probe[::-1]),
     ]
+
+
+def _product(table: Tensor, matrix: Tensor) -> Tensor:
+    return torch.mm(table, matrix, out=empty_table((len(table), matrix.shape[1])))
 
 
 def _orthonormal(table: Tensor) -> Tensor:
     """A basis of the columns' span, padded with zeros where they are dependent."""
     variances, axes = torch.linalg.eigh((table.T @ table).double())
     scales = torch.where(variances > variances[-1] * 1e-6, variances.abs().rsqrt(), 0)
-    return torch.mm(table, (axes * scales).float(), out=empty_table(table.shape))
+    return _product(table, (axes * scales).float())
 
 
-def _shaped(
-    table: Tensor, totals: np.ndarray, noise: np.ndarray, rng: np.random.Generator
-) -> Tensor:
+def _shaped(table: Tensor, totals: np.ndarray, noise: np.ndarray) -> Tensor:
     """Centered directions at a typical length, shorter for rare words."""
     table -= torch.from_numpy(totals / totals.sum()).float() @ table
     lengths = torch.from_numpy(NORM * (totals / (totals + _PAIRS_FOR_FULL_NORM)) ** 0.25).float()
     table *= (lengths / torch.linalg.vector_norm(table, dim=1).clamp(min=1e-12))[:, None]
     # A dimension that starts at exactly zero on both sides is a saddle, and would stay there.
-    for block in table.split(len(noise)):
-        block.numpy()[:] += 0.003 * rng.permutation(noise)[: len(block), : table.shape[1]]
+    table.numpy()[:] += 0.003 * noise[: len(table), : table.shape[1]]
     return table
