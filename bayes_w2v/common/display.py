@@ -30,7 +30,7 @@ class Table(pd.DataFrame):
         """Write CSV, with an apostrophe before any word that looks like a formula.
 
         Args:
-            *args, **options: Those of ``pandas.DataFrame.to_csv``.
+            args, options: Those of ``pandas.DataFrame.to_csv``.
 
         Returns:
             The text, if no file is named.
@@ -43,7 +43,7 @@ class Table(pd.DataFrame):
         """Write a workbook, with an apostrophe before any word that looks like a formula.
 
         Args:
-            *args, **options: Those of ``pandas.DataFrame.to_excel``.
+            args, options: Those of ``pandas.DataFrame.to_excel``.
 
         >>> corpus.frequencies().to_excel(folder / "words.xlsx")
         """
@@ -53,7 +53,7 @@ class Table(pd.DataFrame):
         """Write a LaTeX table, with TeX's special characters escaped.
 
         Args:
-            *args, **options: Those of ``pandas.DataFrame.to_latex``.
+            args, options: Those of ``pandas.DataFrame.to_latex``.
 
         Returns:
             The text, if no file is named.
