@@ -12,7 +12,7 @@ from bayes_w2v.kernels.spare_tables import empty_like
 from bayes_w2v.models.likelihoods.sampled import HeldOut, Sampled, dot
 
 _NUDGE = 0.05  # of a finite difference: far above float32's rounding, and still nearly linear
-_ROWS = 6000  # of each table, or up to twice this; they give the gap to about 2%
+_ROWS = 6000  # of each table, or up to twice this, taken evenly; the gap is a sum over rows
 
 
 class HeldOutPairs(HeldOut):

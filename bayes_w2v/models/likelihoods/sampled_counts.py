@@ -24,7 +24,7 @@ from bayes_w2v.models.likelihoods.sampled import (
 )
 from bayes_w2v.models.likelihoods.starts import spectral_start
 
-# These trade quality against time; docs/performance.md has the figures for other step counts.
+# These trade quality against time; benchmarks/speed.py measures other step counts.
 _FEWEST_STEPS, _FEWEST_WARM_UP_STEPS = 18, 5
 _CELLS_AT_FEWEST_STEPS = 6e6
 _LEAST_STEP_SHARE = 0.4  # the last steps sample 1 / this times as many columns as the first
