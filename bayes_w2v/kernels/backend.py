@@ -17,14 +17,15 @@ from bayes_w2v.kernels.sampled import SampledCells
 class Kernel(Protocol):
     def __call__(
         self, tables: Tables, columns: float, phases: np.ndarray,
-        center: np.ndarray | None = None, threshold: float = 0.0,
+        center: np.ndarray | None = None, threshold: float = 0.0, sides: int = 2,
     ) -> tuple[float, Tables]:  # fmt: skip
         """The log-likelihood of all cells of all ranks, and its gradients in ``tables``.
 
         It may be an unbiased estimate, from about ``columns`` unseen cells a row, in which a seen
         cell of an average row has the inclusion probability ``count / threshold``. The two
         ``phases``, uniform on [0, 1) and independent, choose the unseen and the seen cells.
-        ``center`` is subtracted from each row of the right table, and treated as a constant.
+        ``center`` is subtracted from each row of the right table, and treated as a constant. If
+        ``sides`` is 1, the gradients in the right table and its offsets need not be filled in.
         """
 
 

@@ -40,6 +40,7 @@ class DenseCells:
         phases: np.ndarray,
         center: np.ndarray | None = None,
         threshold: float = 0.0,
+        sides: int = 2,
     ) -> tuple[float, Tables]:
         if self._version != self.counts.version:  # some counts were held out, or put back
             self._version = self.counts.version

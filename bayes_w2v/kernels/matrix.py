@@ -63,16 +63,16 @@ class CountMatrix:
         # A matrix and its transpose have the same product with a random vector only if they agree.
         probe = 1 + np.random.default_rng(0).random(max(shape))
         sums = _sums(rows, probe, shape[1])
-        is_symmetric = shape[0] == shape[1] and np.allclose(
+        self.is_symmetric = shape[0] == shape[1] and np.allclose(
             sums[0], sums[1], rtol=_ASYMMETRY, atol=0
         )
-        self.sides = rows, rows if is_symmetric else Rows(*_transposed(rows, shape[1]))
+        self.sides = rows, rows if self.is_symmetric else Rows(*_transposed(rows, shape[1]))
         self.totals = [ranks.total(side[:, 0].copy()) for side in sums]
 
     def add(self, subset: CountMatrix, factor: float) -> None:
         """Add a multiple of ``subset``, whose cells are among these, and which is symmetric if
         this is."""
-        for side in range(1 if self.sides[0] is self.sides[1] else 2):
+        for side in range(1 if self.is_symmetric else 2):
             both = self.sides[side], subset.sides[side], factor
             run_ranges(_add, self.shape[side], *both, inline=self.is_small, each=SHARES_PER_CORE)
         self.version += 1

@@ -50,13 +50,14 @@ class SampledCells:
         phases: np.ndarray,
         center: np.ndarray | None = None,
         threshold: float = 0.0,
+        sides: int = 2,
     ) -> tuple[float, Tables]:
         counts, sources, values = self.counts, sources_of(tables, center), []
-        gradients = [empty_table(table.shape) for table in tables]
+        gradients = [empty_table(x.shape if k % 2 < sides else (0,)) for k, x in enumerate(tables)]
         if counts.ranks.size > 1:  # the others' rows are not swept
             gradients[0].zero_(), gradients[2].zero_()
         is_exact = columns >= min(counts.shape)
-        for side, panels in enumerate(self._panels):
+        for side, panels in enumerate(self._panels[:sides]):
             uniforms = ((_SHIFTS + phases[1] + side / 2) % 1).astype(np.float32)
             draws = _Draws(
                 panels,

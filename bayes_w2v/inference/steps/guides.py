@@ -1,5 +1,6 @@
 """The guide behind MAP and variational fits."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -92,6 +93,18 @@ class TableGuide:
         """Those that have vectors of their own."""
         return range(1 if self.tied else 2)
 
+    @property
+    def learned_sides(self) -> range:
+        """Those whose vectors take steps."""
+        return self.sides
+
+    def constrain(self) -> None:
+        """After a step. Where the energy ignores length, the prior would shrink vectors to zero."""
+        if self.model.energy.on_sphere:
+            radius = (self.model.prior.scale or STARTING_SCALE) * math.sqrt(self.model.dim)
+            for table in self.logits.raw[:2]:
+                table *= radius / torch.linalg.vector_norm(table, dim=1, keepdim=True)
+
     def information(self, side: int) -> Tensor:
         found = self._likelihood.information
         return torch.from_numpy(found[0] + found[1] if self.tied else found[side]).float()
@@ -119,7 +132,7 @@ class TableGuide:
         following = torch.zeros(())
         for side, plate in enumerate(plates(data.shape)):
             if side in self.sides:
-                vectors = pyro.param(f"{VECTOR_SITES[side]}_mean", self.means[side])
+                vectors = self._mean(side)
                 entropy = torch.zeros(len(vectors))
                 if self.family is not None:
                     noise, following, entropy = self._deviation(side)
@@ -130,8 +143,13 @@ class TableGuide:
                 with plate:
                     pyro.sample(BIAS_SITES[side], self._bias(side, following))
 
+    def _mean(self, table: int) -> Tensor:
+        if (side := table % 2) in self.sides and side not in self.learned_sides:
+            return self.means[table]
+        return pyro.param(f"{TABLE_SITES[table]}_mean", self.means[table])
+
     def _bias(self, side: int, following: Tensor) -> _Draw:
-        bias = pyro.param(f"{BIAS_SITES[side]}_mean", self.means[side + 2])
+        bias = self._mean(side + 2)
         if self.family is None:
             return _Draw(bias)
         information = torch.from_numpy(self._likelihood.information[side]).float()

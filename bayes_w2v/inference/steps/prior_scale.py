@@ -84,12 +84,12 @@ def _scale_by_prediction(guide: TableGuide, held_out: HeldOut) -> float:
     the two derivatives over ``vector . d``.
     """
     directions, length = [], 0.0
-    for side in guide.sides:
+    for side in guide.learned_sides:
         deviations = guide.scaled_deviations(side)
         directions.append(_direction(guide, side, deviations))
         weights = guide.prior_precision(side)[:, None] * (1 if side else held_out.word_weights)
         length += dot(deviations * weights, directions[-1])
-    gap = held_out.gap(guide.logits, [directions[0], directions[-1]], guide.model.has_bias[1])
+    gap = held_out.gap(guide.logits, directions * (1 + guide.tied), guide.model.has_bias[1])
     return _moved(guide, gap, length)
 
 

@@ -21,13 +21,14 @@ from bayes_w2v.data.dataset import Dataset
 from bayes_w2v.inference.options import Options
 from bayes_w2v.inference.steps.adam import FusedAdam
 from bayes_w2v.inference.steps.guides import TableGuide
+from bayes_w2v.inference.steps.mirror import MirroredGuide, can_mirror
 from bayes_w2v.inference.steps.prior_scale import ScaleSearch
 from bayes_w2v.inference.steps.start import starting_energy, starting_site, starting_tables
 from bayes_w2v.kernels.spare_tables import reusing_tables
 from bayes_w2v.models.energies import Dot
 from bayes_w2v.models.likelihoods.sampled import Sampled
 from bayes_w2v.models.model import BIAS_SCALE, Model
-from bayes_w2v.models.priors import STARTING_SCALE
+from bayes_w2v.posterior.belief import Belief
 
 _MOST_REFIT_STEPS, _MOST_STEPS = 80, 300  # on small data, a second or two
 # Refits of 7, 10 and 22 steps spread alike, to within a tenth, on 0.4 million tokens.
@@ -100,9 +101,7 @@ class Run:
         self.warm_up_steps = max(warm_up, self.search.fewest_steps)
         options.progress.stage("fitting", self.warm_up_steps + self.steps)
 
-        start = starting_tables(self.search.model, likelihood, init)
-        own_start = partial(starting_site, likelihood, init)
-        self.guide = TableGuide(self.search.model, self.data, likelihood, start, own_start)
+        self.guide = _starting_guide(self.search.model, self.data, likelihood, init)
         self._loss = ElboWithTerms(max_plate_nesting=1)
         matrices = (weights for weights in model.energy.parameters() if weights.ndim)
         self.adam = FusedAdam(dict.fromkeys(matrices, _SHARED_WEIGHTS_FACTOR))
@@ -159,7 +158,7 @@ class Run:
     def _warm_up(self) -> None:
         model, likelihood, search = self.model, self.likelihood, self.search
         likelihood.set_effort(max(self.options.columns / 4, 1), step_share=1.0)
-        self._keep_on_sphere()
+        self.guide.constrain()
         likelihood.settle(self.guide.logits)
         is_plain = model.energy == Dot() and not model.prior.is_informed
         if not (model.cell_family.is_normalized and is_plain):  # then frequencies are a poor start
@@ -183,16 +182,9 @@ class Run:
         if not math.isfinite(sum(self._loss.terms.values())):
             raise self._divergence()
         likelihood.renormalize(0.7 * min(2 * share, 1))
-        self._keep_on_sphere()
+        self.guide.constrain()
         self.options.progress.tick()
         return self._loss.terms
-
-    def _keep_on_sphere(self) -> None:
-        """Where the energy ignores length, the prior alone would shrink all vectors to nothing."""
-        if self.model.energy.on_sphere:
-            radius = (self.model.prior.scale or STARTING_SCALE) * math.sqrt(self.model.dim)
-            for table in self.guide.logits.raw[:2]:
-                table *= radius / torch.linalg.vector_norm(table, dim=1, keepdim=True)
 
     def _divergence(self) -> DivergenceError:
         return DivergenceError(
@@ -257,6 +249,15 @@ class Run:
         self.history[:] = state["history"]
         self.likelihood.rng.bit_generator.state = state["numpy"]
         torch.set_rng_state(state["torch"])
+
+
+def _starting_guide(
+    model: Model, data: Dataset, likelihood: Sampled, init: Belief | None
+) -> TableGuide:
+    if init is None and can_mirror(model, likelihood):
+        return MirroredGuide(model, data, likelihood)
+    start = starting_tables(model, likelihood, init)
+    return TableGuide(model, data, likelihood, start, partial(starting_site, likelihood, init))
 
 
 def _memory(steps: float) -> float:

@@ -44,7 +44,7 @@ class HeldOutPairs(HeldOut):
         center = shares @ left[typical] * has_context_bias  # that bias follows its vector
         sources, spreads, gap = sources_of(features), self.observed.spreads, 0.0
         for counts, weights in (self._train, self.word_weights), (self._test, -self._test_weights):
-            for side, seen in enumerate(counts.sides):
+            for side, seen in enumerate(counts.sides[: len(directions)]):
                 if spreads is not None:
                     factors = spreads[side], spreads[1 - side]
                     seen = damped(seen, sources[side], sources[1 - side], factors)

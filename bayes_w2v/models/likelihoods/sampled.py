@@ -32,6 +32,7 @@ class Sampled(Likelihood):
         moving: The attributes that one step leaves for the next, which a checkpoint keeps.
         is_compiled: Whether it runs in a kernel, rather than in torch.
         sums_cells: Whether each step sweeps a matrix of pair counts.
+        is_symmetric: Whether words and contexts could swap roles, so that it can ``mirror``.
         shows_overfitting: Whether held-out data can judge the prior's scale within the warm-up.
     """
 
@@ -43,9 +44,20 @@ class Sampled(Likelihood):
     step_factor, warm_up_share = 1.0, 0.7
     moving: tuple[str, ...] = ()
     is_compiled = shows_overfitting = True
-    sums_cells = False
+    sums_cells = is_symmetric = False
 
     def starting_vectors(self, dim: int, energy: Energy) -> list[Tensor]:
+        raise NotImplementedError
+
+    def mirror(self, dim: int) -> tuple[Tensor, Tensor]:
+        """From now on, take the context vectors to be the word vectors times some signs.
+
+        Returns word vectors to start from, and the signs.
+        """
+        raise NotImplementedError
+
+    def mirrored_biases(self, tables: Tables) -> Tensor:
+        """The context biases that make the rates of mirrored ``tables`` symmetric."""
         raise NotImplementedError
 
     def hold_out(self) -> HeldOut | None:
@@ -116,7 +128,10 @@ class HeldOut:
     members: tuple[Sampled, ...] = ()
 
     def gap(self, logits: Logits, directions: list[Tensor], has_context_bias: bool) -> float:
-        """How much steeper the training likelihood is than the held-out one along a direction."""
+        """How much steeper the training likelihood is than the held-out one along a direction.
+
+        It has an entry for the words, and one for the contexts unless they mirror the words.
+        """
         raise NotImplementedError
 
     def restore(self) -> None:
@@ -140,7 +155,8 @@ class Fused(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         gradients, ctx.gradients = ctx.gradients, None
-        return None, *(gradient.mul_(float(upstream)) for gradient in gradients)
+        wanted = zip(gradients, ctx.needs_input_grad[1:], strict=True)
+        return None, *(x.mul_(float(upstream)) if needed else None for x, needed in wanted)
 
 
 def dot(x: Tensor, y: Tensor) -> float:

@@ -22,7 +22,7 @@ from bayes_w2v.models.likelihoods.sampled import (
     Fused,
     Sampled,
 )
-from bayes_w2v.models.likelihoods.starts import spectral_start
+from bayes_w2v.models.likelihoods.starts import spectral_start, symmetric_start
 
 # These trade quality against time; benchmarks/speed.py measures other step counts.
 _FEWEST_STEPS, _FEWEST_WARM_UP_STEPS = 18, 5
@@ -64,6 +64,8 @@ class SampledCounts(Sampled):
         self.information = [self.word_totals, self.context_totals]
         family = self.family = model.cell_family
         self.joint, self.spreads = model.joint, model.spreads(self)
+        self.is_symmetric = self.counts.is_symmetric and family.is_normalized and not self.joint
+        self._swept_sides = 2
         self.kernel = backend.kernel(self.counts, self.spreads)
         self.is_compiled = self.is_compiled and backend.is_compiled
         self.threshold, self.phases = 0.0, rng.spawn(1)[0].random(2)
@@ -112,6 +114,17 @@ class SampledCounts(Sampled):
 
     def starting_vectors(self, dim: int, energy: Energy) -> list[Tensor]:
         return spectral_start(self.counts, dim, self.rng)
+
+    def mirror(self, dim: int) -> tuple[Tensor, Tensor]:
+        self._swept_sides = 1
+        return symmetric_start(self.counts, dim, self.rng)
+
+    def mirrored_biases(self, tables: Tables) -> Tensor:
+        # Each is the word's own offset. The normalizers answer for whatever all of those share.
+        shifts = torch.from_numpy(self.log_inverse_z).float()
+        shifts -= tables.left @ (self._shares @ tables.right)
+        smoothed = torch.from_numpy(self.counts.totals[0]).float() + 0.5
+        return (smoothed / smoothed.sum()).log() + shifts - self._shares @ shifts
 
     def hold_out(self) -> HeldOutPairs | None:
         if (units := self._data.held_out(HELD_OUT_SHARE, self.rng)) is None:
@@ -182,9 +195,10 @@ class SampledCounts(Sampled):
         # Each sample so fills the gaps of the last ones, and their errors largely cancel.
         self.phases = (self.phases + _PHASE_STEPS) % 1
         value, gradients = self.kernel(
-            tables, self.columns, self.phases, self.center, self.threshold
+            tables, self.columns, self.phases, self.center, self.threshold, self._swept_sides
         )
-        self.residuals = [gradient.numpy().astype(np.float64) for gradient in gradients[2:]]
+        by_offset = gradients.row_offset, gradients[1 + self._swept_sides]
+        self.residuals = [gradient.numpy().astype(np.float64) for gradient in by_offset]
         return value + self.constant, gradients
 
     def _matrix_of(self, data: PairData) -> CountMatrix:

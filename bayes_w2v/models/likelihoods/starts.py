@@ -8,11 +8,12 @@ from torch.nn.functional import normalize
 from bayes_w2v.data.observations import Observations
 from bayes_w2v.kernels.matrix import CountMatrix
 from bayes_w2v.kernels.products import multiply
-from bayes_w2v.kernels.spare_tables import empty_table
+from bayes_w2v.kernels.spare_tables import empty_like, empty_table
 
 NORM = 1.6  # about the length of a frequent word's fitted vector
 _PASSES = 2  # of subspace iteration, each by rows and then by columns
 _SPARE_DIMENSIONS = 2  # without which the last ones would converge slowly
+_LIFT_SHARE = 0.2  # only pairs that are well above chance count for much
 _PAIRS_FOR_FULL_NORM = 30  # with fewer, the prior keeps a fitted vector short
 
 
@@ -56,6 +57,30 @@ def spectral_start(counts: CountMatrix, dim: int, rng: np.random.Generator) -> l
         _shaped(_product(left_image, qt.T[:, :dim] * scales), words, probe),
         _shaped(_product(right_image, p[:, :dim] * scales), contexts, probe[::-1]),
     ]
+
+
+def symmetric_start(
+    counts: CountMatrix, dim: int, rng: np.random.Generator
+) -> tuple[Tensor, Tensor]:
+    """Likewise for symmetric counts: the eigenvectors, and the signs of their eigenvalues.
+
+    Cells are weighted as the likelihood weighs them, as in correspondence analysis. Otherwise
+    topics would crowd out the negative eigenvalues, which come from grammar.
+    """
+    totals = counts.totals[0] + 1e-3
+    factors = (_LIFT_SHARE * totals.sum()) ** 0.5 / totals
+    weights = torch.from_numpy(totals / totals.mean()).float().sqrt()[:, None]
+    probe = rng.standard_normal((len(totals), dim + _SPARE_DIMENSIONS), np.float32)
+    image = torch.from_numpy(probe)
+    for _ in range(1 + _PASSES):
+        basis = _orthonormal(image)
+        image = torch.mul(basis, weights, out=empty_like(basis))
+        image = multiply(counts.sides[0], image, (factors, factors)).mul_(weights)
+    values, axes = torch.linalg.eigh(basis.T @ image)
+    sizes, kept = values.abs().topk(dim)
+    scales = sizes.clamp(min=float(sizes[0]) * 1e-6 + 1e-12).rsqrt()
+    words = _product(image.div_(weights), axes[:, kept] * scales)
+    return _shaped(words, totals, probe), torch.where(values[kept] < 0, -1.0, 1.0)
 
 
 def _product(table: Tensor, matrix: Tensor) -> Tensor:
