@@ -23,7 +23,9 @@ from numba.core.dispatcher import Dispatcher
 lazy import proclimits
 
 from bayes_w2v.common.notices import say
+from bayes_w2v.common.spill import release_pages
 
+_SHARES_PER_CORE, _FEWEST_SHARES = 8, 48
 _REORDER = {"reassoc", "contract", "nsz", "arcp"}  # LLVM's fast math, but NaN and inf still count
 
 
@@ -129,20 +131,30 @@ def thread_map[Item, Result](
 
 
 def run_ranges(
-    function: Callable[..., object], length: int, *args: object, inline: bool, each: int = 1
+    function: Callable[..., object],
+    length: int,
+    *args: object,
+    inline: bool,
+    costs: np.ndarray | None = None,
 ) -> None:
-    """Call ``function(start, stop, *args)`` on shares of ``range(length)``, ``each`` per core.
+    """Call ``function(start, stop, *args)`` on shares of ``range(length)``, one for each core.
 
-    A thread takes the next share when it is free, so small shares suit uneven work or a busy core.
-    ``inline`` keeps work that is too small to repay the hand-over on the calling thread.
+    Given each item's ``costs``, there are many shares of like cost. A thread takes the next one
+    when it is free, which suits a busy core. ``inline`` keeps work that is too small to repay the
+    hand-over on the calling thread.
     """
     threads = 1 if inline else max(min(core_count(), length), 1)
-    count = min(threads * each, length) if threads > 1 else 1
-    shares = iter([*pairwise(np.linspace(0, length, count + 1).astype(int).tolist())])
+    edges = np.linspace(0, length, threads + 1).astype(int)
+    if costs is not None and not inline:
+        count = max(threads * _SHARES_PER_CORE, _FEWEST_SHARES)
+        marks = np.linspace(0, costs.sum(), count, endpoint=False)[1:]
+        edges = np.unique([0, *np.searchsorted(np.cumsum(costs), marks), length])
+    shares = iter([*pairwise(edges.tolist())])
 
     def work() -> None:
         for share in shares:  # a list's iterator hands each item to one thread
             function(*share, *args)
+            release_pages()
 
     futures = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]
     work()

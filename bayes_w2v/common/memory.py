@@ -1,13 +1,18 @@
 """Estimates of memory, to refuse a job at once that could only end in a crash."""
 
 import os
+import shutil
+import tempfile
 
 import numpy as np
 lazy import proclimits
 lazy import psutil
 
+from bayes_w2v.common.spill import MOST_BYTES_IN_MEMORY
+
 _BYTES_PER_COUNTED_CELL = 12  # a float64 count and an int32 column
 _BYTES_PER_FITTED_CELL = 12  # a float32 count and a uint16 column, and again if not symmetric
+_MOST_CELL_BYTES = 4 * MOST_BYTES_IN_MEMORY  # of a fit, whose larger arrays go to files
 _BYTES_PER_TOKEN = 8  # its word and its position, while pairs are counted
 _TABLE_COPIES = 7  # values, gradients, Adam's moments and work space
 _SQUARE_COPIES = 40  # of a (dim, dim) matrix, in a block of curvatures and their factors
@@ -29,7 +34,7 @@ def counting_bytes(cells: float, tokens: int) -> float:
 
 
 def fitting_bytes(cells: float, shape: tuple[int, int], dim: int) -> float:
-    return cells * _BYTES_PER_FITTED_CELL + 4.0 * dim * (
+    return min(cells * _BYTES_PER_FITTED_CELL, _MOST_CELL_BYTES) + 4.0 * dim * (
         _TABLE_COPIES * sum(shape) + _SQUARE_COPIES * dim
     )
 
@@ -42,6 +47,17 @@ def available_bytes() -> float:
         # Not budget.available: that counts the cache of text just read, which the kernel can drop.
         free = min(free, budget.limit - psutil.Process().memory_info().rss)
     return free
+
+
+def check_disk(job: str, needed: float, remedies: str) -> None:
+    """For arrays that go to temporary files if they are large."""
+    if needed > MOST_BYTES_IN_MEMORY:
+        folder = tempfile.gettempdir()
+        if needed > (free := shutil.disk_usage(folder).free):
+            raise OSError(
+                f"{job} needs about {needed / 1e9:,.2f} GB in {folder}, which has "
+                f"{free / 1e9:,.2f} GB free. {remedies}, or set TMPDIR to another folder."
+            )
 
 
 def check_memory(job: str, needed: float, remedies: str) -> None:

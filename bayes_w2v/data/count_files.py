@@ -9,7 +9,7 @@ from os import PathLike
 import numpy as np
 from scipy import sparse
 
-from bayes_w2v.common import containers
+from bayes_w2v.common import containers, spill
 from bayes_w2v.data.folds import Folds
 from bayes_w2v.data.text.window import Dependencies, Names, Weighting, WholeSet, Window
 
@@ -21,10 +21,9 @@ _CSR_ARRAYS = "data", "indices", "indptr"  # SciPy's names; matrix k has the arr
 
 
 def write(
-    path: str | PathLike[str], names: Names, matrix: sparse.csr_array, folds: Folds | None
+    path: str | PathLike[str], names: Names, matrices: list[sparse.csr_array], folds: Folds | None
 ) -> None:
-    """The folds, which sum to the matrix, or else the matrix itself."""
-    matrices = folds.matrices if folds else [matrix]
+    """``matrices`` are those of the folds, or else the one of the counts."""
     document = {"words": names[0], "contexts": names[1], "matrices": len(matrices)}
     arrays = {f"{k}.{a}": getattr(m, a) for k, m in enumerate(matrices) for a in _CSR_ARRAYS}
     if folds:
@@ -37,7 +36,7 @@ def write(
 
 
 def read(path: str | PathLike[str]) -> tuple[Names, list[sparse.csr_array], Folds | None]:
-    document, arrays, _ = containers.read(path, "counts", FORMAT)
+    document, arrays, _ = containers.read(path, "counts", FORMAT, may_map=True)
     names = document["words"], document["contexts"]
     matrices = [
         sparse.csr_array(tuple(arrays[f"{k}.{a}"] for a in _CSR_ARRAYS), tuple(map(len, names)))
@@ -45,6 +44,7 @@ def read(path: str | PathLike[str]) -> tuple[Names, list[sparse.csr_array], Fold
     ]
     for matrix in matrices:
         matrix.check_format(full_check=True)  # the kernels trust the indices
+        spill.release_pages()
     if "rule" not in document:
         return names, matrices, None
     kind, options = document["rule"]

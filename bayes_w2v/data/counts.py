@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import cached_property
 from os import PathLike
 from typing import Self
 
@@ -11,10 +12,10 @@ from scipy import sparse
 
 from bayes_w2v.common.checks import check_share
 from bayes_w2v.data import count_files
+from bayes_w2v.data.blocks import only_rows, stacked, summed
 from bayes_w2v.data.dataset import Dataset, Settings
 from bayes_w2v.data.folds import Folds
 from bayes_w2v.data.names import distinct_names
-from bayes_w2v.data.text.counting import only_rows
 from bayes_w2v.data.text.window import Weighting
 from bayes_w2v.reading.columns import LongTable, table_matrix
 
@@ -119,9 +120,23 @@ class PairCounts(PairData):
 
     @classmethod
     def of_folds(cls, folds: Folds, words: list[str], contexts: list[str]) -> Self:
-        counts = cls(folds.total(), words, contexts)
+        counts = cls(sparse.csr_array((len(words), len(contexts))), words, contexts)
         counts.folds, counts.can_resample = folds, False
+        del counts.matrix  # a fit needs only runs of its rows
         return counts
+
+    @cached_property
+    def matrix(self) -> sparse.csr_array:
+        """The counts, as a SciPy sparse array."""
+        return stacked(self.row_blocks())
+
+    @property
+    def _terms(self) -> list[sparse.csr_array]:
+        """Matrices that sum to the counts."""
+        return self.folds.matrices if self.folds and "matrix" not in vars(self) else [self.matrix]
+
+    def row_blocks(self, rows: np.ndarray | None = None) -> Iterator[sparse.csr_array]:
+        return summed(self._terms, rows)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> PairCounts:
@@ -148,7 +163,8 @@ class PairCounts(PairData):
 
         >>> corpus.counts().save(folder / "animals.counts")
         """
-        count_files.write(path, self.names, self.matrix, self.count_folds())
+        folds = self.count_folds()
+        count_files.write(path, self.names, folds.matrices if folds else [self.matrix], folds)
 
     def __add__(self, other: PairCounts) -> PairCounts:
         """The counts of both, which must have the same words and weights."""
@@ -198,7 +214,7 @@ class PairCounts(PairData):
         return self._source.n_units if self._source else 0
 
     def expected_cells(self) -> float:
-        return float(self.matrix.nnz)
+        return float(sum(term.nnz for term in self._terms))
 
     def document_spread(self) -> tuple[np.ndarray, np.ndarray] | tuple[None, None]:
         return self.corpus.document_spread() if self.corpus else (None, None)
@@ -264,7 +280,8 @@ class PairCounts(PairData):
         return PairCounts(matrix, self.words, self.contexts)
 
     def __repr__(self) -> str:
+        cells, pairs = np.sum([(block.nnz, block.data.sum()) for block in self.row_blocks()], 0)
         return (
             f"PairCounts({len(self.words):,} words, {len(self.contexts):,} contexts, "
-            f"{self.matrix.nnz:,} cells, {self.matrix.data.sum():,.0f} pairs)"
+            f"{cells:,.0f} cells, {pairs:,.0f} pairs)"
         )

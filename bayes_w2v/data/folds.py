@@ -6,10 +6,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from bayes_w2v.data.blocks import stacked, summed
 from bayes_w2v.data.text.window import Weighting
 from bayes_w2v.data.units import split_rows
 
 FOLDS = 8  # more folds give more ways to halve the text, and each holds its own cells
+
+
+def added(fold: sparse.csr_array, more: sparse.csr_array) -> sparse.csr_array:
+    return stacked(summed([fold, more]), room=2 / FOLDS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,15 +43,12 @@ class Folds:
     def word_counts(self) -> np.ndarray:
         return self.counts.sum(axis=0)
 
-    def total(self) -> sparse.csr_array:
-        return sum(self.matrices[1:], self.matrices[0])
-
     def summing_to(self, whole: sparse.csr_array) -> Folds:
         """With the pairs of ``whole`` that no fold holds, since they cross a cut between two.
 
         The folds share a cell in the ratio of their own counts. One that none has goes to one fold.
         """
-        total = self.total()
+        total = stacked(summed(self.matrices))
         scale = whole * total.power(-1)
         rest = (whole - whole * total.sign()).tocoo()
         owners = (rest.row + rest.col) % len(self.matrices)
@@ -70,7 +72,7 @@ class Folds:
         """Replaces one matrix at a time, so that they are never all held twice."""
         matrices, counts = self.matrices, self.counts.copy()
         for k, (matrix, row) in enumerate(zip(other.matrices, other.counts, strict=True)):
-            matrices[k % len(matrices)] = matrices[k % len(matrices)] + matrix
+            matrices[k % len(matrices)] = added(matrices[k % len(matrices)], matrix)
             counts[k % len(matrices)] += row
         sizes = {
             name: self.settings.get(name, 0) + other.settings.get(name, 0)

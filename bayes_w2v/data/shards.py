@@ -23,7 +23,7 @@ lazy from dask import delayed
 from bayes_w2v.common import memory
 from bayes_w2v.common.notices import warn
 from bayes_w2v.data.counts import PairCounts
-from bayes_w2v.data.folds import FOLDS, Folds
+from bayes_w2v.data.folds import FOLDS, Folds, added
 from bayes_w2v.data.options import Reading
 from bayes_w2v.data.text.copies import fingerprints
 from bayes_w2v.data.text.phrases import join_phrases
@@ -41,7 +41,7 @@ from bayes_w2v.reading.tokens import sized_runs
 type Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 SHARD_BYTES = 100_000_000  # a worker holds a few times this, and smaller shards need more sums
-_FOLD_CELLS_PER_CELL = 3  # a pair is in several folds, and the whole is held beside them
+_FOLD_CELLS_PER_CELL = 2  # a pair is in several folds
 
 
 @dataclass(frozen=True)
@@ -185,7 +185,8 @@ def count(
     reach = weighting.reach(word_counts, tokens / tally.documents - 1)
     cells = memory.expected_cells(word_counts, reach)
     needed = memory.counting_bytes(_FOLD_CELLS_PER_CELL * cells, 0)
-    memory.check_memory("Holding these counts", needed, "Raise min_count, or narrow the window")
+    check = memory.check_disk if client is None else memory.check_memory  # Dask sends them whole
+    check("Holding these counts", needed, "Raise min_count, or narrow the window")
 
     folds = _summed(client, partial(_count_shard, reader, words, weighting, originals), shards)
     document = reader.document or "document"
@@ -275,7 +276,7 @@ def _count_shard(
         for number in np.unique(text.units):
             fold = text.select(text.units == number)
             pairs = weighting.count(Tokens(fold, lookup), (words, words))
-            matrices[number] = matrices[number] + pairs if matrices[number].nnz else pairs
+            matrices[number] = added(matrices[number], pairs) if matrices[number].nnz else pairs
             counts[number, lookup[lookup >= 0]] += fold.type_counts()[lookup >= 0]
     return Folds(matrices, counts, weighting, {"tokens": 0, "documents": 0})
 

@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from bayes_w2v.common import spill
 from bayes_w2v.common.compiled import kernel, run_ranges
 from bayes_w2v.common.simd import WORD
 from bayes_w2v.kernels.ranks import ALONE, Ranks
 
 PAGE = 1 << 16  # columns, so that a position among them takes 16 bits
-SHARES_PER_CORE = 24  # rows differ widely in their work, and a core may be busy with other work
 _CELLS_WORTH_THREADS = 1 << 18  # a smaller sweep does not repay the hand-over
+_ROWS_PER_RUN = 256
 _ASYMMETRY = 1e-6  # of a row's total: above float32's rounding, and far below any real difference
 
 
@@ -31,16 +32,25 @@ class Rows(NamedTuple):
     @classmethod
     def of(cls, blocks: Iterable[sparse.csr_array]) -> Rows:
         """From runs of rows, so that the whole is never held in a wider form."""
-        bounds, columns, values = [], np.empty(0, np.uint16), np.empty(0, np.float32)
-        size = 0
+        bounds, columns, values = [], spill.Spool(np.uint16), spill.Spool(np.float32)
         for block in blocks:
             pages = np.arange(0, block.shape[1] + PAGE, PAGE)
-            bounds.append(size + _page_bounds(block.indptr.astype(int), block.indices, pages))
-            for whole, added in (columns, block.indices), (values, block.data):
-                whole.resize(size + block.nnz + WORD, refcheck=False)  # in place, so not held twice
-                whole[size:-WORD] = added  # which keeps the low 16 bits of a column
-            size += block.nnz
-        return cls(np.concatenate(bounds), columns[:size], values[:size])
+            within = _page_bounds(block.indptr.astype(int), block.indices, pages)
+            bounds.append(values.size + within)
+            columns.append(block.indices)  # which keeps their low 16 bits
+            values.append(block.data)
+        values.append(np.zeros(WORD))
+        return cls(np.concatenate(bounds), columns.finish(), values.finish()[:-WORD])
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """The number of cells in each row."""
+        return self.bounds[:, -1] - self.bounds[:, 0]
+
+    def transposed(self, width: int) -> Rows:
+        size = len(self.values)
+        rows, values = spill.zeros(size, np.uint16), spill.zeros(size + WORD, np.float32)[:-WORD]
+        return Rows(_transpose(self, width, rows, values), rows, values)
 
     def take(self, rows: np.ndarray, width: int) -> sparse.csr_array:
         """Some rows, as SciPy holds them."""
@@ -62,11 +72,14 @@ class CountMatrix:
         self.is_small = shape[0] * shape[1] < _CELLS_WORTH_THREADS
         # A matrix and its transpose have the same product with a random vector only if they agree.
         probe = 1 + np.random.default_rng(0).random(max(shape))
-        sums = _sums(rows, probe, shape[1])
+        sums = tuple(np.zeros((size, 2)) for size in shape)
+        for start in range(0, shape[0], _ROWS_PER_RUN):
+            _add_sums(start, min(start + _ROWS_PER_RUN, shape[0]), rows, probe, sums)
+            spill.release_pages()
         self.is_symmetric = shape[0] == shape[1] and np.allclose(
             sums[0], sums[1], rtol=_ASYMMETRY, atol=0
         )
-        self.sides = rows, rows if self.is_symmetric else Rows(*_transposed(rows, shape[1]))
+        self.sides = rows, rows if self.is_symmetric else rows.transposed(shape[1])
         self.totals = [ranks.total(side[:, 0].copy()) for side in sums]
 
     def add(self, subset: CountMatrix, factor: float) -> None:
@@ -74,7 +87,8 @@ class CountMatrix:
         this is."""
         for side in range(1 if self.is_symmetric else 2):
             both = self.sides[side], subset.sides[side], factor
-            run_ranges(_add, self.shape[side], *both, inline=self.is_small, each=SHARES_PER_CORE)
+            costs = self.sides[side].sizes
+            run_ranges(_add, self.shape[side], *both, inline=self.is_small, costs=costs)
         self.version += 1
         self.totals = [np.maximum(self.totals[k] + factor * subset.totals[k], 0) for k in (0, 1)]
 
@@ -107,7 +121,8 @@ def _unpaged(matrix: Rows, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np
 
 
 @kernel()
-def _transposed(matrix: Rows, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _transpose(matrix: Rows, width: int, rows: np.ndarray, moved: np.ndarray) -> np.ndarray:
+    """Fill in the ``rows`` and the ``moved`` values of each column, and return their bounds."""
     bounds, columns, values = matrix
     ends = np.zeros((width, -(-len(bounds) // PAGE) + 1), np.int64)
     for row in range(len(bounds)):
@@ -115,23 +130,23 @@ def _transposed(matrix: Rows, width: int) -> tuple[np.ndarray, np.ndarray, np.nd
             for cell in range(bounds[row, page], bounds[row, page + 1]):
                 ends[page * PAGE + columns[cell], row // PAGE + 1] += 1
     ends = ends.cumsum().reshape(ends.shape)
-    cursors, rows = ends[:, 0].copy(), np.empty_like(columns)
-    moved = np.zeros(len(values) + WORD, np.float32)[:-WORD]
+    cursors = ends[:, 0].copy()
     for row in range(len(bounds)):
         for page in range(bounds.shape[1] - 1):
             for cell in range(bounds[row, page], bounds[row, page + 1]):
                 column = page * PAGE + columns[cell]
                 rows[cursors[column]], moved[cursors[column]] = row % PAGE, values[cell]
                 cursors[column] += 1
-    return ends, rows, moved
+    return ends
 
 
 @kernel(reorder=True)
-def _sums(matrix: Rows, probe: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+def _add_sums(
+    start: int, stop: int, matrix: Rows, probe: np.ndarray, sums: tuple[np.ndarray, ...]
+) -> None:
     """For each row, then for each column: its total, and its product with ``probe``."""
-    bounds, columns, values = matrix
-    by_row, by_column = np.zeros((len(bounds), 2)), np.zeros((width, 2))
-    for row in range(len(bounds)):
+    (bounds, columns, values), (by_row, by_column) = matrix, sums
+    for row in range(start, stop):
         total, product, factor = 0.0, 0.0, probe[row]
         for page in range(bounds.shape[1] - 1):
             for cell in range(np.uint64(bounds[row, page]), np.uint64(bounds[row, page + 1])):
@@ -140,7 +155,6 @@ def _sums(matrix: Rows, probe: np.ndarray, width: int) -> tuple[np.ndarray, np.n
                 by_column[column, 0] += value
                 by_column[column, 1] += value * factor
         by_row[row, 0], by_row[row, 1] = total, product
-    return by_row, by_column
 
 
 @kernel()

@@ -9,6 +9,7 @@ from bayes_w2v.common.simd import LANES
 
 _COLUMN_POWER = 0.7  # near word2vec's 0.75: between sampling by count and sampling evenly
 _ROW_POWER = 0.4  # frequent rows draw more columns, but leave the rare ones enough
+_BANDS_PER_OCTAVE = 2  # of the rows' totals
 _STRATA_PER_OCTAVE = 2  # of the columns' shares, which so differ by under 20% from their mean
 
 
@@ -34,7 +35,9 @@ class Panels(NamedTuple):
     @classmethod
     def of(cls, totals: list[np.ndarray], swept: list[np.ndarray]) -> Panels:
         """From the totals of the rows and of the columns, and a mask of each."""
-        orders = (np.argsort(-side, kind="stable") for side in totals)
+        # Within a band, rows keep their order, so that a sweep moves steadily through memory.
+        bands = np.floor(np.log2(totals[0] + 1) * _BANDS_PER_OCTAVE)
+        orders = (np.argsort(-key, kind="stable") for key in (bands, totals[1]))
         rows, columns = (order[mask[order]] for order, mask in zip(orders, swept, strict=True))
         chances = column_shares(totals[1])[columns] / len(totals[1])
         strata = np.unique_inverse(np.floor(-np.log2(chances) * _STRATA_PER_OCTAVE)).inverse_indices

@@ -9,7 +9,7 @@ from bayes_w2v.common import simd
 from bayes_w2v.common.compiled import kernel, run_ranges
 from bayes_w2v.common.simd import AHEAD, Width, width_token
 from bayes_w2v.kernels.cells import overdispersion, quick_exp, quick_log1p
-from bayes_w2v.kernels.matrix import PAGE, SHARES_PER_CORE, Rows
+from bayes_w2v.kernels.matrix import PAGE, Rows
 from bayes_w2v.kernels.packing import Source, load_row, packed
 from bayes_w2v.kernels.spare_tables import empty_table
 
@@ -39,7 +39,7 @@ def damped(matrix: Rows, own: Source, other: Source, spreads: Factors) -> Rows:
 
 def _each_row(function: Callable[..., None], matrix: Rows, *args: object) -> None:
     inline = len(matrix.values) < _CELLS_WORTH_THREADS
-    run_ranges(function, len(matrix.bounds), matrix, *args, inline=inline, each=SHARES_PER_CORE)
+    run_ranges(function, len(matrix.bounds), matrix, *args, inline=inline, costs=matrix.sizes)
 
 
 @kernel(inner=True)

@@ -20,12 +20,13 @@ from bayes_w2v.common.simd import AHEAD, BLOCK, LANES, WORD, Width, width_token
 from bayes_w2v.kernels.cells import Cells, to_gradients
 from bayes_w2v.kernels.curvature import Spreads
 from bayes_w2v.kernels.logits import Tables
-from bayes_w2v.kernels.matrix import PAGE, SHARES_PER_CORE, CountMatrix, Rows
+from bayes_w2v.kernels.matrix import PAGE, CountMatrix, Rows
 from bayes_w2v.kernels.packing import EXTRA, Source, load_row, packed, sources_of
 from bayes_w2v.kernels.panels import Panels, draw_columns
 from bayes_w2v.kernels.spare_tables import empty_table
 
 _BATCH = 32  # columns, which stay in the cache between the dot products and the gradients
+_CELLS_PER_ROW = 500  # seen cells that take as long as a rare row's drawn ones
 _LEAST_CHANCE = 1 / 32  # bounds the noise, since a cell with a small count may have a high rate
 _UNIFORMS = 1 << 12  # cells share this many random numbers a sweep, which stay in the cache
 _UNSEEN = -1  # no count is negative
@@ -40,6 +41,12 @@ class SampledCells:
         self._spreads = tuple(x.astype(np.float32) for x in spreads or map(np.ones, counts.shape))
         swept = [counts.ranks.owns(counts.shape[0]), np.ones(counts.shape[1], bool)]
         self._panels = [Panels.of(counts.totals[::way], swept[::way]) for way in (1, -1)]
+        self._costs = [
+            np.add.reduceat(
+                seen.sizes[panels.rows] + _CELLS_PER_ROW, range(0, len(panels.rows), LANES)
+            )
+            for seen, panels in zip(counts.sides, self._panels, strict=True)
+        ]
         # A frequent row's vector is known better than any use of it needs, so it is thinned more.
         self._thinning = [np.sqrt(side / side.mean()).astype(np.float32) for side in counts.totals]
 
@@ -77,7 +84,7 @@ class SampledCells:
             )
             run_ranges(
                 _sweep, len(panels.shares), job, draws, width_token(job.others),
-                inline=counts.is_small, each=SHARES_PER_CORE,
+                inline=counts.is_small, costs=self._costs[side],
             )  # fmt: skip
         value = counts.ranks.total_number(values[0].sum())
         return value, Tables(*map(counts.ranks.total, gradients))

@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 import regex
 
 from bayes_w2v.common.compiled import kernel, thread_map
+from bayes_w2v.common.spill import Spool, release_pages
 from bayes_w2v.reading.tokenizer import Tokenizer, well_formed
 
 type Document = str | Iterable[object]
@@ -29,6 +30,7 @@ _UNSEGMENTED = regex.compile(
 )
 _CHARACTERS_PER_BATCH = 2_000_000  # larger batches share more pieces, and take more memory
 _TOKENS_PER_BATCH = 300_000  # about as much text
+_ROOM = 4  # so that up to 67 million tokens stay in memory
 
 
 class _Batch(NamedTuple):
@@ -68,19 +70,30 @@ def encode(
     """
     first_chunks = array("q")
     chunks = _chunks(documents, tokenizer, splitter, first_chunks)
-    # One array grows in place. To join the batches' own would take a second copy of them.
-    ids, lengths, pieces, count = array("i"), array("q"), list[tuple[pa.Array, bool]](), 0
+    ids, lengths, pieces = Spool(np.int32, _ROOM), [], list[tuple[pa.Array, bool]]()
     for batch in thread_map(_encode_batch, _batches(chunks)):
-        ids.frombytes((batch.ids + count).tobytes())
-        lengths.frombytes(batch.lengths.tobytes())
+        ids.append(batch.ids)
+        lengths.append(batch.lengths)
         pieces.append((batch.pieces, batch.is_text))
-        count += len(batch.pieces)
     types, spans, new_ids = _spellings(pieces, tokenizer)
+    batches = zip(
+        _cut(ids.finish(), map(np.sum, lengths)),
+        lengths,
+        _cut(spans, (len(own) for own, _ in pieces)),
+        strict=True,
+    )
     pieces.clear()
     pa.default_memory_pool().release_unused()
-    by_document = np.add.reduceat(lengths, np.array(first_chunks))
-    tokens, counts = _expanded(np.asarray(ids), by_document, spans, new_ids)
-    return types, tokens, counts
+    tokens, counts = Spool(np.int32, _ROOM), [np.zeros(0, np.int64)]
+    for expanded, own_counts in thread_map(lambda batch: _expanded(*batch, new_ids), batches):
+        tokens.append(expanded)
+        counts.append(own_counts)
+        release_pages()
+    return types, tokens.finish(), np.add.reduceat(np.concatenate(counts), np.array(first_chunks))
+
+
+def _cut(values: np.ndarray, sizes: Iterable[int]) -> list[np.ndarray]:
+    return np.split(values, np.cumsum(list(sizes), dtype=int))[:-1]
 
 
 def _chunks(

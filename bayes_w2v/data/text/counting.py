@@ -1,7 +1,7 @@
 """Count the pairs in windows, a row of the matrix at a time, on every core."""
 
-from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +10,12 @@ from scipy import sparse
 
 from bayes_w2v.common.compiled import kernel, thread_map
 from bayes_w2v.common.simd import prefetch
+from bayes_w2v.data.blocks import runs
 from bayes_w2v.data.text.text import Tokens
 
 _TOKENS_PER_TASK = 60_000  # enough to repay the hand-over, and few enough to balance the threads
+# Positions are listed for a band of words at a time, which takes a pass over the text.
+_TOKENS_PER_BAND, _MOST_BANDS = 20_000_000, 16
 _PREFETCH_DISTANCE = 8  # occurrences: about one trip to memory ahead
 
 
@@ -46,20 +49,18 @@ def count_pairs(
     """
     n_words = len(keep)
     stream = tokens.text.stream(tokens.lookup, n_words)
-    positions = np.zeros(len(stream), np.uint32 if len(stream) < 2**32 else np.uint64)
-    first_position = np.zeros(n_words + 2, np.int64)
-    _index_tokens(stream, positions, first_position)
+    occurrences = _occurrences(stream, n_words)
+    ends = np.cumulative_sum(occurrences, include_initial=True)
 
     # The separator between documents is as wide as the window, so no pair crosses it.
     widths, fade = np.append(keep, window), float(window if weighted else 1)
     most_contexts = len(steps) * np.ceil(window / keep.min() + 1)
-    row_bounds = np.minimum(np.diff(first_position[:-1]) * most_contexts, n_words).astype(np.int64)
+    row_bounds = np.minimum(occurrences * most_contexts, n_words).astype(np.int64)
     row_sizes = np.zeros(n_words, np.int64)
     wanted = np.ones(n_words, bool) if only is None else only
-    index = stream, positions, first_position
-    job = _Job(*index, widths, float(window), fade, np.array(steps), wanted, row_sizes)
+    rule = widths, float(window), fade, np.array(steps), wanted, row_sizes
 
-    def count_rows(rows: tuple[int, int]) -> sparse.csr_array:
+    def count_rows(job: _Job, rows: tuple[int, int]) -> sparse.csr_array:
         bound = row_bounds[slice(*rows)].sum()
         columns, weights = np.empty(bound, np.int32), np.empty(bound)
         size = _count_rows(*rows, job, columns, weights)
@@ -68,46 +69,33 @@ def count_pairs(
             (weights[:size], columns[:size], indptr), (len(indptr) - 1, n_words)
         )
 
-    work = np.cumsum(np.diff(first_position[:-1]) + row_bounds // 16) // _TOKENS_PER_TASK
-    edges = np.unique([0, *np.flatnonzero(np.diff(work)) + 1, n_words]).tolist()
-    return thread_map(count_rows, pairwise(edges))
-
-
-def stacked(blocks: Iterable[sparse.csr_array]) -> sparse.csr_array:
-    """Runs of rows as one matrix, which grows in place and so is never held twice."""
-    indices, data, sizes = np.empty(0, np.int32), np.empty(0), []
-    for block in blocks:
-        sizes.append(np.diff(block.indptr))
-        for whole, added in (indices, block.indices), (data, block.data):
-            whole.resize(len(whole) + len(added), refcheck=False)
-            whole[len(whole) - len(added) :] = added
-    # With 64-bit row pointers, SciPy would copy the indices to 64 bits too.
-    narrowest = sparse.get_index_dtype(maxval=len(data))
-    indptr = np.cumulative_sum(np.concatenate(sizes), dtype=narrowest, include_initial=True)
-    matrix = sparse.csr_array((data, indices, indptr), (len(indptr) - 1, block.shape[1]))
-    matrix.has_canonical_format = True
-    return matrix
-
-
-def only_rows(matrix: sparse.csr_array, rows: np.ndarray | None) -> sparse.csr_array:
-    """With the rows outside this mask left empty."""
-    if rows is None:
-        return matrix
-    kept, sizes = matrix[rows], np.diff(matrix.indptr) * rows
-    indptr = np.cumulative_sum(sizes, dtype=sizes.dtype, include_initial=True)
-    return sparse.csr_array((kept.data, kept.indices, indptr), matrix.shape)
+    work = np.cumsum(occurrences + row_bounds // 16) // _TOKENS_PER_TASK
+    for first, last in runs(ends[:-1] // max(_TOKENS_PER_BAND, len(stream) // _MOST_BANDS)):
+        first_position = ends - ends[first]
+        positions = np.empty(first_position[last], np.uint32 if len(stream) < 2**32 else np.uint64)
+        _list_positions(stream, (first, last), first_position.copy(), positions)
+        tasks = [(first + start, first + stop) for start, stop in runs(work[first:last])]
+        job = _Job(stream, positions, first_position, *rule)
+        yield from thread_map(partial(count_rows, job), tasks)
 
 
 @kernel()
-def _index_tokens(stream: np.ndarray, positions: np.ndarray, first_position: np.ndarray) -> None:
-    """List each word's positions."""
+def _occurrences(stream: np.ndarray, n_words: int) -> np.ndarray:
+    counts = np.zeros(n_words + 1, np.int64)
     for word in stream:
-        first_position[word] += 1
-    for word in range(1, len(first_position)):
-        first_position[word] += first_position[word - 1]
-    for at in range(len(stream) - 1, -1, -1):
-        first_position[stream[at]] -= 1
-        positions[first_position[stream[at]]] = at
+        counts[word] += 1
+    return counts[:-1]
+
+
+@kernel()
+def _list_positions(
+    stream: np.ndarray, band: tuple[int, int], cursors: np.ndarray, positions: np.ndarray
+) -> None:
+    """Of the words in a ``band``, each from its cursor on."""
+    for at, word in enumerate(stream):
+        if band[0] <= word < band[1]:
+            positions[np.uint64(cursors[word])] = at
+            cursors[word] += 1
 
 
 @kernel()

@@ -9,7 +9,8 @@ import pandas as pd
 import pyarrow as pa
 
 from bayes_w2v.common.compiled import kernel
-from bayes_w2v.data.text.counting import count_pairs, stacked
+from bayes_w2v.data.blocks import stacked
+from bayes_w2v.data.text.counting import count_pairs
 from bayes_w2v.data.text.text import Text, Tokens
 from bayes_w2v.data.text.window import Phrase
 from bayes_w2v.reading.tokenizer import Tokenizer

@@ -7,11 +7,14 @@ import numpy as np
 
 from bayes_w2v.common import notices
 from bayes_w2v.common.compiled import kernel
+from bayes_w2v.common.spill import release_pages
+from bayes_w2v.data.blocks import runs
 from bayes_w2v.data.units import FEWEST_UNITS, resampled_rows, split_rows
 from bayes_w2v.reading.parses import Parse
 
 type Spans = tuple[np.ndarray, np.ndarray, np.ndarray]  # a text's tokens, starts and stops
 
+_TOKENS_PER_RUN = 1 << 22
 _PASSAGES = 100  # enough to split by the percent, and few enough that few pairs cross a cut
 
 
@@ -62,7 +65,12 @@ class Text:
     def stream(self, lookup: np.ndarray, separator: int) -> np.ndarray:
         """The tokens that ``lookup`` knows, as its ids, with a separator around each document."""
         stream = np.empty(int(self.lengths.sum()) + len(self.starts) + 1, np.uint32)
-        return stream[: _join(self.spans, lookup, separator, stream)]
+        stream[0], size = separator, 1
+        for start, stop in runs(np.cumsum(self.lengths) // _TOKENS_PER_RUN):
+            spans = self.tokens, self.starts[start:stop], self.stops[start:stop]
+            size += _join(spans, lookup, separator, stream[size:])
+            release_pages()
+        return stream[:size]
 
     def type_counts(self) -> np.ndarray:
         return _count_types(self.spans, len(self.types))
@@ -162,22 +170,21 @@ def _count_types(spans: Spans, n_types: int) -> np.ndarray:
 
 @kernel()
 def _spread_types(spans: Spans, numbers: np.ndarray, n_types: int) -> np.ndarray:
-    (tokens, starts, stops), spread = spans, np.zeros((2, n_types), np.int64)
-    last_seen, running = np.full(n_types, -1), np.zeros(n_types, np.int64)
+    tokens, starts, stops = spans
+    tally = np.zeros((n_types, 4), np.int32)  # also the last document, from 1, and the count in it
     for document in range(len(starts)):
+        number = numbers[document] + 1
         for at in range(starts[document], stops[document]):
-            token = tokens[at]
-            fresh, last_seen[token] = last_seen[token] != numbers[document], numbers[document]
-            running[token] = 1 if fresh else running[token] + 1
-            spread[0, token] += fresh
-            spread[1, token] = max(spread[1, token], running[token])
-    return spread
+            own = tally[np.uint32(tokens[at])]
+            fresh = own[2] != number
+            running = own[3] * (not fresh) + 1
+            own[0], own[1], own[2], own[3] = own[0] + fresh, max(own[1], running), number, running
+    return tally.T[:2].astype(np.int64)
 
 
 @kernel()
 def _join(spans: Spans, lookup: np.ndarray, separator: int, stream: np.ndarray) -> int:
-    tokens, starts, stops = spans
-    stream[0], at = separator, 1
+    (tokens, starts, stops), at = spans, 0
     for document in range(len(starts)):
         for source in range(starts[document], stops[document]):
             stream[at] = word = lookup[tokens[source]]

@@ -9,7 +9,8 @@ import numpy as np
 lazy from scipy import sparse
 
 from bayes_w2v.common.checks import check_choice, check_integer
-lazy from bayes_w2v.data.text.counting import count_pairs, only_rows, stacked
+lazy from bayes_w2v.data.blocks import only_rows, stacked
+lazy from bayes_w2v.data.text.counting import count_pairs
 lazy from bayes_w2v.data.text.text import Text, Tokens
 lazy from bayes_w2v.data.text.uses import Uses
 lazy from bayes_w2v.reading.parses import Parse

@@ -5,10 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from bayes_w2v.inference.steps.guides import TableGuide
-from bayes_w2v.kernels.spare_tables import empty_like
 from bayes_w2v.models.likelihoods.sampled import HeldOut, Sampled, dot
 from bayes_w2v.models.model import Model
 from bayes_w2v.posterior.belief import Belief
@@ -85,10 +83,15 @@ def _scale_by_prediction(guide: TableGuide, held_out: HeldOut) -> float:
     """
     directions, length = [], 0.0
     for side in guide.learned_sides:
-        deviations = guide.scaled_deviations(side)
-        directions.append(_direction(guide, side, deviations))
-        weights = guide.prior_precision(side)[:, None] * (1 if side else held_out.word_weights)
-        length += dot(deviations * weights, directions[-1])
+        rows, (_, axes, values) = held_out.rows(side), guide.curvature(side)
+        deviations, prior = (
+            guide.scaled_deviations(side)[rows],
+            guide.prior_precision(side)[:, None],
+        )
+        precisions = torch.outer(guide.information(side)[rows], values) + prior[rows]
+        directions.append(deviations @ axes / precisions @ axes.T)
+        weights = prior * (1 if side else held_out.word_weights)
+        length += rows.step * dot(deviations * weights[rows], directions[-1])
     gap = held_out.gap(guide.logits, directions * (1 + guide.tied), guide.model.has_bias[1])
     return _moved(guide, gap, length)
 
@@ -115,11 +118,3 @@ def _moved(guide: TableGuide, numerator: float, denominator: float) -> float:
     ratio = numerator / denominator if denominator > 0 and math.isfinite(numerator) else 1.0
     ratio = np.clip(ratio, 1 / _LARGEST_MOVE, _LARGEST_MOVE)
     return float(np.clip(ratio * (guide.prior.scale or 1) ** -2, *_PRECISIONS) ** -0.5)
-
-
-def _direction(guide: TableGuide, side: int, deviations: Tensor) -> Tensor:
-    _, axes, values = guide.curvature(side)
-    precisions = torch.outer(guide.information(side), values, out=empty_like(deviations))
-    precisions += guide.prior_precision(side)[:, None]
-    turned = torch.mm(deviations, axes, out=empty_like(deviations)).div_(precisions)
-    return torch.mm(turned, axes.T, out=precisions)

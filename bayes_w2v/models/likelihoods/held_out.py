@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bayes_w2v.kernels.logits import Logits
-from bayes_w2v.kernels.matrix import CountMatrix
+from bayes_w2v.kernels.logits import Logits, Tables
+from bayes_w2v.kernels.matrix import CountMatrix, Rows
 from bayes_w2v.kernels.packing import sources_of
 from bayes_w2v.kernels.products import damped, multiply
 from bayes_w2v.kernels.spare_tables import empty_like
@@ -34,31 +34,39 @@ class HeldOutPairs(HeldOut):
         self.word_weights = matched.float()[:, None] * known
         self._test_weights = known * float(ratio)
 
+    def rows(self, side: int) -> slice:
+        every = max(self._train.shape[side] // _ROWS, 1)
+        return slice(every // 2, None, every)
+
     def gap(self, logits: Logits, directions: list[Tensor], has_context_bias: bool) -> float:
         features = left, right, *_ = logits.features().detached()
         if not logits.energy.is_dot_product:
-            moved = [logits.raw[side] + _NUDGE * directions[side] for side in (0, 1)]
-            nudged = logits.energy.features(*moved)
-            directions = [(nudged[0] - left) / _NUDGE, (nudged[1] - right) / _NUDGE]
+            raw = [logits.raw[side][self.rows(side)] for side in (0, 1)]
+            nudged = logits.energy.features(*(raw[k] + _NUDGE * directions[k] for k in (0, 1)))
+            directions = [(nudged[k] - features[k][self.rows(k)]) / _NUDGE for k in (0, 1)]
         typical, shares = self.observed.typical_rows(0)
         center = shares @ left[typical] * has_context_bias  # that bias follows its vector
-        sources, spreads, gap = sources_of(features), self.observed.spreads, 0.0
+        gap = 0.0
         for counts, weights in (self._train, self.word_weights), (self._test, -self._test_weights):
-            for side, seen in enumerate(counts.sides[: len(directions)]):
-                if spreads is not None:
-                    factors = spreads[side], spreads[1 - side]
-                    seen = damped(seen, sources[side], sources[1 - side], factors)
-                every = max(len(seen.bounds) // _ROWS, 1)
-                rows = slice(every // 2, None, every)
-                seen = seen._replace(bounds=seen.bounds[rows].copy())
+            for side, direction in enumerate(directions):
+                seen, rows = self._count_terms(counts, side, features), self.rows(side)
                 if side == 0:
                     gradient = multiply(seen, right) * weights[rows]
                 else:
-                    gradient = multiply(
-                        seen, torch.sub(left, center, out=empty_like(left)).mul_(weights)
-                    )
-                gap += every * dot(gradient, directions[side][rows])
+                    others = torch.sub(left, center, out=empty_like(left)).mul_(weights)
+                    gradient = multiply(seen, others)
+                gap += rows.step * dot(gradient, direction)
         return self._train.ranks.total_number(gap)
+
+    def _count_terms(self, counts: CountMatrix, side: int, features: Tables) -> Rows:
+        """What each count in the ``rows`` of a side adds to the gradient in its cell's logit."""
+        rows, seen = self.rows(side), counts.sides[side]
+        if (spreads := self.observed.spreads) is None:
+            return seen._replace(bounds=seen.bounds[rows].copy())
+        seen = Rows.of([seen.take(np.arange(counts.shape[side])[rows], counts.shape[1 - side])])
+        (vectors, offsets, center), other = sources_of(features)[:: 1 - 2 * side]
+        own = vectors[rows].copy(), offsets[rows].copy(), center
+        return damped(seen, own, other, (spreads[side][rows], spreads[1 - side]))
 
     def restore(self) -> None:
         self._train.add(self._test, 1.0)

@@ -127,10 +127,14 @@ class HeldOut:
     word_weights = torch.ones(1, 1, device="cpu")
     members: tuple[Sampled, ...] = ()
 
+    def rows(self, side: int) -> slice:
+        """The rows of a table on which to judge. Each stands for ``step`` of them."""
+        return slice(0, None, 1)
+
     def gap(self, logits: Logits, directions: list[Tensor], has_context_bias: bool) -> float:
         """How much steeper the training likelihood is than the held-out one along a direction.
 
-        It has an entry for the words, and one for the contexts unless they mirror the words.
+        It has the ``rows`` of the words, and those of the contexts unless they mirror the words.
         """
         raise NotImplementedError
 

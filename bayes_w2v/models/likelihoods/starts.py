@@ -8,7 +8,7 @@ from torch.nn.functional import normalize
 from bayes_w2v.data.observations import Observations
 from bayes_w2v.kernels.matrix import CountMatrix
 from bayes_w2v.kernels.products import multiply
-from bayes_w2v.kernels.spare_tables import empty_like, empty_table
+from bayes_w2v.kernels.spare_tables import empty_table
 
 NORM = 1.6  # about the length of a frequent word's fitted vector
 _PASSES = 2  # of subspace iteration, each by rows and then by columns
@@ -53,10 +53,14 @@ def spectral_start(counts: CountMatrix, dim: int, rng: np.random.Generator) -> l
     p, singular, qt = torch.linalg.svd(left.T @ left_image)
     del left, right
     scales = singular[:dim].clamp(min=float(singular[0]) * 1e-3 + 1e-12).rsqrt()
-    return [
-        _shaped(_product(left_image, qt.T[:, :dim] * scales), words, probe),
-        _shaped(_product(right_image, p[:, :dim] * scales), contexts, probe[::-1]),
+    tables = [
+        _shaped(_product(left_image, qt.T[:, :dim] * scales), words),
+        _shaped(_product(right_image, p[:, :dim] * scales), contexts),
     ]
+    # A dimension that starts at exactly zero on both sides is a saddle, and would stay there.
+    for table, noise in zip(tables, (probe, probe[::-1]), strict=True):
+        table.numpy()[:] += 0.003 * noise[: len(table), :dim]
+    return tables
 
 
 def symmetric_start(
@@ -70,17 +74,21 @@ def symmetric_start(
     totals = counts.totals[0] + 1e-3
     factors = (_LIFT_SHARE * totals.sum()) ** 0.5 / totals
     weights = torch.from_numpy(totals / totals.mean()).float().sqrt()[:, None]
-    probe = rng.standard_normal((len(totals), dim + _SPARE_DIMENSIONS), np.float32)
-    image = torch.from_numpy(probe)
-    for _ in range(1 + _PASSES):
+    shape = len(totals), dim + _SPARE_DIMENSIONS
+
+    def times(table: Tensor) -> Tensor:
+        return multiply(counts.sides[0], table.mul_(weights), (factors, factors)).mul_(weights)
+
+    image = times(torch.from_numpy(rng.standard_normal(shape, np.float32)))
+    for _ in range(_PASSES):
         basis = _orthonormal(image)
-        image = torch.mul(basis, weights, out=empty_like(basis))
-        image = multiply(counts.sides[0], image, (factors, factors)).mul_(weights)
-    values, axes = torch.linalg.eigh(basis.T @ image)
+        del image
+        image = times(basis)
+    values, axes = torch.linalg.eigh(basis.div_(weights).T @ image)
     sizes, kept = values.abs().topk(dim)
     scales = sizes.clamp(min=float(sizes[0]) * 1e-6 + 1e-12).rsqrt()
     words = _product(image.div_(weights), axes[:, kept] * scales)
-    return _shaped(words, totals, probe), torch.where(values[kept] < 0, -1.0, 1.0)
+    return _shaped(words, totals), torch.where(values[kept] < 0, -1.0, 1.0)
 
 
 def _product(table: Tensor, matrix: Tensor) -> Tensor:
@@ -94,11 +102,9 @@ def _orthonormal(table: Tensor) -> Tensor:
     return _product(table, (axes * scales).float())
 
 
-def _shaped(table: Tensor, totals: np.ndarray, noise: np.ndarray) -> Tensor:
+def _shaped(table: Tensor, totals: np.ndarray) -> Tensor:
     """Centered directions at a typical length, shorter for rare words."""
     table -= torch.from_numpy(totals / totals.sum()).float() @ table
     lengths = torch.from_numpy(NORM * (totals / (totals + _PAIRS_FOR_FULL_NORM)) ** 0.25).float()
     table *= (lengths / torch.linalg.vector_norm(table, dim=1).clamp(min=1e-12))[:, None]
-    # A dimension that starts at exactly zero on both sides is a saddle, and would stay there.
-    table.numpy()[:] += 0.003 * noise[: len(table), : table.shape[1]]
     return table
