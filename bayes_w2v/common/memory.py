@@ -12,7 +12,7 @@ from bayes_w2v.common.spill import MOST_BYTES_IN_MEMORY
 
 _BYTES_PER_COUNTED_CELL = 12  # a float64 count and an int32 column
 _BYTES_PER_FITTED_CELL = 12  # a float32 count and a uint16 column, and again if not symmetric
-_MOST_CELL_BYTES = 4 * MOST_BYTES_IN_MEMORY  # of a fit, whose larger arrays go to files
+_MOST_CELL_BYTES = 6 * MOST_BYTES_IN_MEMORY  # of a fit, whose larger arrays go to files
 _BYTES_PER_TOKEN = 8  # its word and its position, while pairs are counted
 _TABLE_COPIES = 7  # values, gradients, Adam's moments and work space
 _SQUARE_COPIES = 40  # of a (dim, dim) matrix, in a block of curvatures and their factors
@@ -33,8 +33,12 @@ def counting_bytes(cells: float, tokens: int) -> float:
     return cells * _BYTES_PER_COUNTED_CELL + tokens * _BYTES_PER_TOKEN
 
 
+def swept_bytes(cells: float) -> float:
+    return cells * _BYTES_PER_FITTED_CELL
+
+
 def fitting_bytes(cells: float, shape: tuple[int, int], dim: int) -> float:
-    return min(cells * _BYTES_PER_FITTED_CELL, _MOST_CELL_BYTES) + 4.0 * dim * (
+    return min(swept_bytes(cells), _MOST_CELL_BYTES) + 4.0 * dim * (
         _TABLE_COPIES * sum(shape) + _SQUARE_COPIES * dim
     )
 

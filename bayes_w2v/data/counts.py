@@ -153,7 +153,7 @@ class PairCounts(PairData):
         (18, 18)
         """
         names, matrices, folds = count_files.read(path)
-        return cls.of_folds(folds, *names) if folds else cls(matrices[0], *names)
+        return cls.of_folds(folds, *names) if folds else cls(matrices[0].copy(), *names)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one file. Counts of a text keep folds of its documents, for intervals.

@@ -201,8 +201,10 @@ def _check(model: Model, data: Dataset, options: Options, has_checkpoint: bool) 
         )
     if backend.is_shared and has_checkpoint:
         raise ValueError("checkpoint= is for one process: ranks could resume at different steps")
-    needed = memory.fitting_bytes(data.expected_cells() / backend.ranks.size, data.shape, model.dim)
+    cells = data.expected_cells() / backend.ranks.size
+    needed = memory.fitting_bytes(cells, data.shape, model.dim)
     memory.check_memory("This fit", needed, "Lower dim, raise min_count, or narrow the window")
+    memory.check_disk("This fit", memory.swept_bytes(cells), "Raise min_count, narrow the window")
 
 
 def _describe_intervals(result: Fit, tried_to_calibrate: bool) -> str:

@@ -9,7 +9,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from scipy import sparse
 
 from bayes_w2v.common.compiled import kernel, thread_map
-from bayes_w2v.common.simd import prefetch
+from bayes_w2v.common.simd import LANES, prefetch
 from bayes_w2v.data.blocks import runs
 from bayes_w2v.data.text.text import Tokens
 
@@ -57,7 +57,7 @@ def count_pairs(
     most_contexts = len(steps) * np.ceil(window / keep.min() + 1)
     row_bounds = np.minimum(occurrences * most_contexts, n_words).astype(np.int64)
     row_sizes = np.zeros(n_words, np.int64)
-    wanted = np.ones(n_words, bool) if only is None else only
+    wanted = (occurrences > 0) & (True if only is None else only)
     rule = widths, float(window), fade, np.array(steps), wanted, row_sizes
 
     def count_rows(job: _Job, rows: tuple[int, int]) -> sparse.csr_array:
@@ -110,7 +110,9 @@ def _count_rows(start: int, stop: int, job: _Job, columns: np.ndarray, weights: 
         if not wanted[word]:
             continue
         for occurrence in range(first_position[word], first_position[word + 1]):
-            prefetch(stream, positions[min(occurrence + _PREFETCH_DISTANCE, len(positions) - 1)])
+            coming = np.int64(positions[min(occurrence + _PREFETCH_DISTANCE, len(positions) - 1)])
+            prefetch(stream, coming - LANES // 2)  # a window often lies across two cache lines
+            prefetch(stream, coming + LANES // 2)
             for step in steps:
                 at, room = np.int64(positions[occurrence]), window
                 while room > 1e-9:

@@ -26,6 +26,7 @@ _MOST_PARAMETERS, _MOST_CELLS = 20_000, 1_000_000  # each draw sums all cells up
 _DRAWS, _WARM_UP = 300, 200  # enough for 90% intervals, since chains start at the MAP
 # Rotations are flat directions, along which a path would run on long after all else has mixed.
 _TREE_DEPTH = 6
+_ACCEPTANCE = 0.9  # at the usual 0.8, paths diverge now and then under a prior with a learned scale
 _PROBES = 100  # random cosines, and as many probabilities, in the diagnostics
 _WORST_R_HAT = 1.1  # Gelman and Rubin's customary limit
 
@@ -54,6 +55,7 @@ def fit_nuts(model: Model, data: Dataset, options: Options) -> Fit:
             partial(model, data, likelihood=exact),
             max_plate_nesting=1,
             max_tree_depth=_TREE_DEPTH,
+            target_accept_prob=_ACCEPTANCE,
             init_strategy=init_to_value(values=start),
         )
         chains.append(_sample_chain(kernel, warm_up, draws, options.progress))

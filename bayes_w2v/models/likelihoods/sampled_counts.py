@@ -64,7 +64,8 @@ class SampledCounts(Sampled):
         self.information = [self.word_totals, self.context_totals]
         family = self.family = model.cell_family
         self.joint, self.spreads = model.joint, model.spreads(self)
-        self.is_symmetric = self.counts.is_symmetric and family.is_normalized and not self.joint
+        is_skip_gram = family.is_normalized and not self.joint
+        self.is_symmetric = is_skip_gram and self.counts.is_symmetric and not backend.is_shared
         self._swept_sides = 2
         self.kernel = backend.kernel(self.counts, self.spreads)
         self.is_compiled = self.is_compiled and backend.is_compiled
