@@ -144,6 +144,8 @@ class RefitSampling(Sampling):
         """The prior holds a rare word's logits stiller than its posterior says, so the floor is
         only for what refits cannot judge: independent pairs, a slice, and rows without data."""
         refits = self._pairs.logits(words, contexts, None if self.model.is_slice else fitted, which)
+        # Half the data shrinks a rare word more, and its logits with it.
+        refits *= np.sqrt(self._shrinkage(0, words) * self._shrinkage(1, contexts))
         sides, own = self.parameters.sides, np.zeros((self.model.draws, len(words)))
         floored = sides[0].lacks(words) | sides[1].lacks(contexts)
         floored |= words >= self._n_refitted
@@ -152,6 +154,13 @@ class RefitSampling(Sampling):
             asked = words[floored], contexts[floored], fitted[floored]
             own[:, floored] = super().pair_deviations(*asked, which)
         return self._moderated(refits, own)
+
+    def _shrinkage(self, side: int, rows: np.ndarray) -> np.ndarray:
+        """How much longer each vector is than in the refits. Half the data at most halves it."""
+        fitted = self.parameters.sides[side].vectors[rows]
+        refitted = self._tables(side, rows, slice(None))[0]
+        squares = np.vecdot(refitted, refitted).mean(axis=0)
+        return np.sqrt(np.vecdot(fitted, fitted) / (squares + 1e-30)).clip(1, 2)
 
     @cached_property
     def _pairs(self) -> RefitPairs:
