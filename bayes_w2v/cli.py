@@ -13,7 +13,7 @@ from pathlib import Path
 lazy from matplotlib.figure import Figure
 
 import bayes_w2v as bw
-from bayes_w2v.common.atomic import is_stream
+from bayes_w2v.common.files.atomic import is_stream
 from bayes_w2v.common.notices import say
 lazy from bayes_w2v.reading.files.lines import read_lines
 

@@ -12,8 +12,8 @@ lazy import torch
 
 import bayes_w2v as bw
 lazy from bayes_w2v.kernels.logits import Tables
-lazy from bayes_w2v.kernels.matrix import CountMatrix
-lazy from bayes_w2v.kernels.sampled import SampledCells
+lazy from bayes_w2v.kernels.sweeps.matrix import CountMatrix
+lazy from bayes_w2v.kernels.sweeps.sampled import SampledCells
 
 DIM = 100
 FLOPS_PER_CELL = 8 * DIM  # a dot product and a gradient, in each of the two sweeps

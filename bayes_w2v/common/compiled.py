@@ -22,8 +22,8 @@ from numba.core import caching
 from numba.core.dispatcher import Dispatcher
 lazy import proclimits
 
+from bayes_w2v.common.files.spill import release_pages
 from bayes_w2v.common.notices import say
-from bayes_w2v.common.spill import release_pages
 
 _SHARES_PER_CORE, _FEWEST_SHARES = 8, 48
 _REORDER = {"reassoc", "contract", "nsz", "arcp"}  # LLVM's fast math, but NaN and inf still count

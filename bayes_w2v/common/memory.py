@@ -8,7 +8,7 @@ import numpy as np
 lazy import proclimits
 lazy import psutil
 
-from bayes_w2v.common.spill import MOST_BYTES_IN_MEMORY
+from bayes_w2v.common.files.spill import MOST_BYTES_IN_MEMORY
 
 _BYTES_PER_COUNTED_CELL = 12  # a float64 count and an int32 column
 _BYTES_PER_FITTED_CELL = 12  # a float32 count and a uint16 column, and again if not symmetric

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from bayes_w2v.common.compiled import thread_map
-from bayes_w2v.common.spill import Spool, release_pages
+from bayes_w2v.common.files.spill import Spool, release_pages
 
 type Blocks = Iterator[sparse.csr_array]
 

@@ -9,7 +9,7 @@ from os import PathLike
 import numpy as np
 from scipy import sparse
 
-from bayes_w2v.common import containers, spill
+from bayes_w2v.common.files import containers, spill
 from bayes_w2v.data.folds import Folds
 from bayes_w2v.data.text.window import Dependencies, Names, Weighting, WholeSet, Window
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from bayes_w2v.common import containers
+from bayes_w2v.common.files import containers
 
 SECONDS_BETWEEN = 10.0  # the most work that a kill loses, unless saving is slow
 _FORMAT = 1

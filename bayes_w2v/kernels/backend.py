@@ -7,11 +7,11 @@ import numpy as np
 import torch
 
 from bayes_w2v.kernels.curvature import Spreads
-from bayes_w2v.kernels.dense import DenseCells
 from bayes_w2v.kernels.logits import Tables
-from bayes_w2v.kernels.matrix import CountMatrix
 from bayes_w2v.kernels.ranks import ALONE, Ranks, joined
-from bayes_w2v.kernels.sampled import SampledCells
+from bayes_w2v.kernels.sweeps.dense import DenseCells
+from bayes_w2v.kernels.sweeps.matrix import CountMatrix
+from bayes_w2v.kernels.sweeps.sampled import SampledCells
 
 
 class Kernel(Protocol):

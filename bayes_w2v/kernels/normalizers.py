@@ -28,14 +28,21 @@ def log_masses(logits: Logits, words: np.ndarray) -> np.ndarray:
     return np.concatenate([np.zeros(0), *found])
 
 
-def log_probabilities(logits: Logits, words: np.ndarray, contexts: np.ndarray) -> np.ndarray:
-    """log P(c | w) for pairs that come in the order of their words."""
+def log_probabilities(
+    logits: Logits, words: np.ndarray, contexts: np.ndarray, known: np.ndarray
+) -> np.ndarray:
+    """log P(c | w) for pairs that come in the order of their words.
+
+    ``known`` has the words' ``log_masses`` from earlier calls, or NaN, and may be filled in.
+    """
     firsts = np.flatnonzero(np.r_[len(words) > 0, words[1:] != words[:-1]])
     distinct, sizes = words[firsts], np.diff(firsts, append=len(words))
     if _is_compiled(logits):
         (left, right, offsets), dots = _arrays(logits), np.empty(len(words), np.float32)
         run_ranges(cell_dots, len(words), left, right, (words, contexts), dots, inline=False)
-        return dots + offsets[contexts] - np.repeat(log_masses(logits, distinct), sizes)
+        missing = distinct[np.isnan(known[distinct])]
+        known[missing] = log_masses(logits, missing)
+        return dots + offsets[contexts] - np.repeat(known[distinct], sizes)
     found = [np.zeros(0)]
     for rows, block in logits.blocks(distinct):
         at = slice(*np.searchsorted(words, [rows[0], rows[-1] + 1]))

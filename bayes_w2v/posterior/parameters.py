@@ -102,6 +102,11 @@ class Parameters:
             )
         return Logits(self.energy, self.tables)
 
+    @cached_property
+    def known_log_masses(self) -> np.ndarray:
+        """Each word's log normalizer, or NaN until a score needs it. They take most of its time."""
+        return np.full(len(self.words.names), np.nan)
+
     @property
     def spreads(self) -> Spreads:
         if self.words.spreads is None or self.contexts.spreads is None:
@@ -115,9 +120,7 @@ class Parameters:
 
     def log_total_mass(self) -> float:
         """The log of the sum of exp(logit) over all cells, as the most frequent words imply it."""
-        words = np.argsort(-self.words.totals)[
-            :64
-        ]  # more would take longer, and average more noise out
+        words = np.argsort(-self.words.totals)[:64]  # more would average more noise out, slowly
         share = self.words.totals[words].sum() / self.words.totals.sum()
         return float(torch.logsumexp(softmax_(self.logits.rows(words)), 0) - np.log(share))
 

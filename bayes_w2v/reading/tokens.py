@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 import regex
 
 from bayes_w2v.common.compiled import kernel, thread_map
-from bayes_w2v.common.spill import Spool, release_pages
+from bayes_w2v.common.files.spill import Spool, release_pages
 from bayes_w2v.reading.tokenizer import Tokenizer, well_formed
 
 type Document = str | Iterable[object]

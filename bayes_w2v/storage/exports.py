@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 lazy from gensim.models import KeyedVectors
 
-from bayes_w2v.common.atomic import replacing
 from bayes_w2v.common.display import for_spreadsheets
+from bayes_w2v.common.files.atomic import replacing
 from bayes_w2v.posterior.belief import Belief
 lazy from bayes_w2v.reading.files.lines import opened
 lazy from bayes_w2v.reading.vector_files import is_binary

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 lazy import torch
 
-from bayes_w2v.common import containers
+from bayes_w2v.common.files import containers
 from bayes_w2v.common.isolation import isolated
 from bayes_w2v.posterior.belief import Belief
 from bayes_w2v.posterior.parameters import Parameters

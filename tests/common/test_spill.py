@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayes_w2v as bw
-from bayes_w2v.common import memory, spill
+from bayes_w2v.common import memory
+from bayes_w2v.common.files import spill
 from bayes_w2v.data import blocks, shards
 from bayes_w2v.data.text import counting, text
 from bayes_w2v.reading import tokens

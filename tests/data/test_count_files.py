@@ -3,7 +3,7 @@
 import pytest
 
 import bayes_w2v as bw
-from bayes_w2v.common import containers
+from bayes_w2v.common.files import containers
 from bayes_w2v.data.count_files import FORMAT
 
 WINDOW = {"size": 2, "weighted": True, "side": "left", "positional": False}

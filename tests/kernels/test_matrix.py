@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from bayes_w2v.kernels.logits import Tables
-from bayes_w2v.kernels.matrix import PAGE, CountMatrix
-from bayes_w2v.kernels.products import multiply
-from bayes_w2v.kernels.sampled import SampledCells
+from bayes_w2v.kernels.sweeps.matrix import PAGE, CountMatrix
+from bayes_w2v.kernels.sweeps.products import multiply
+from bayes_w2v.kernels.sweeps.sampled import SampledCells
 
 
 def random_counts(shape, cells, seed):

@@ -30,7 +30,9 @@ def test_normalizers_and_probabilities(energy, contexts):
     words, columns = np.sort(rng.integers(WORDS, size=500)), rng.integers(contexts, size=500)
     np.testing.assert_allclose(log_masses(logits, words), dense.logsumexp(1)[words], 0, 1e-3)
     exact = dense.log_softmax(1)[words, columns]
-    errors = log_probabilities(logits, words, columns) - exact.numpy()
+    known = np.full(WORDS, np.nan)
+    log_probabilities(logits, words[::7], columns[::7], known)  # which the next call builds on
+    errors = log_probabilities(logits, words, columns, known) - exact.numpy()
     assert np.abs(errors).max() < 1e-3
     assert abs(errors.mean()) < 2e-5
     assert log_masses(logits, words[:0]).shape == (0,)

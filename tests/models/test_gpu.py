@@ -10,9 +10,9 @@ from scipy import sparse
 from test_likelihood import KINDS, problem, settled
 
 import bayes_w2v as bw
-from bayes_w2v.kernels import dense
 from bayes_w2v.kernels.backend import OnDevice
 from bayes_w2v.kernels.logits import Logits
+from bayes_w2v.kernels.sweeps import dense
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU with CUDA")
 

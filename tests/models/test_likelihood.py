@@ -8,11 +8,11 @@ from torch.distributions import Bernoulli, Categorical, NegativeBinomial, Poisso
 import bayes_w2v as bw
 from bayes_w2v.common import compiled
 from bayes_w2v.common.isolation import seeded
-from bayes_w2v.kernels import dense
 from bayes_w2v.kernels import logits as logits_module
 from bayes_w2v.kernels.backend import LOCAL, OnDevice
 from bayes_w2v.kernels.curvature import frequency_sample, row_curvature
 from bayes_w2v.kernels.logits import Logits, Tables
+from bayes_w2v.kernels.sweeps import dense
 from bayes_w2v.models.likelihoods import exact_counts
 
 KINDS = [bw.SkipGram, bw.Boltzmann, bw.Poisson, bw.NegativeBinomial, bw.NegativeSampling]

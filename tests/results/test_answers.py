@@ -13,7 +13,7 @@ import pytest
 import torch
 
 import bayes_w2v as bw
-from bayes_w2v.common import containers
+from bayes_w2v.common.files import containers
 from bayes_w2v.results.questions import uncertainty
 
 QUICK = {"calibrate": False, "progress": False}

@@ -7,7 +7,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 import bayes_w2v as bw
-from bayes_w2v.common import containers
+from bayes_w2v.common.files import containers
 
 SAVED = Path(__file__).parents[1] / "saved"
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayes_w2v.common import notices
 from bayes_w2v.common.compiled import kernel
-from bayes_w2v.common.spill import release_pages
+from bayes_w2v.common.files.spill import release_pages
 from bayes_w2v.data.blocks import runs
 from bayes_w2v.data.units import FEWEST_UNITS, resampled_rows, split_rows
 from bayes_w2v.reading.parses import Parse

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from bayes_w2v.data.counts import PairData
 from bayes_w2v.kernels.logits import NUMBERS_PER_BLOCK, Logits
-from bayes_w2v.kernels.panels import column_shares
+from bayes_w2v.kernels.sweeps.panels import column_shares
 from bayes_w2v.models.families import cell_spreads
 from bayes_w2v.models.likelihoods.exact_counts import CountModel
 from bayes_w2v.models.likelihoods.sampled import in_blocks

@@ -5,10 +5,10 @@ import torch
 from torch import Tensor
 
 from bayes_w2v.kernels.logits import Logits, Tables
-from bayes_w2v.kernels.matrix import CountMatrix, Rows
-from bayes_w2v.kernels.packing import sources_of
-from bayes_w2v.kernels.products import damped, multiply
 from bayes_w2v.kernels.spare_tables import empty_like
+from bayes_w2v.kernels.sweeps.matrix import CountMatrix, Rows
+from bayes_w2v.kernels.sweeps.packing import sources_of
+from bayes_w2v.kernels.sweeps.products import damped, multiply
 from bayes_w2v.models.likelihoods.sampled import HeldOut, Sampled, dot
 
 _NUDGE = 0.05  # of a finite difference: far above float32's rounding, and still nearly linear

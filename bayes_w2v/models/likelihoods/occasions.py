@@ -12,7 +12,7 @@ from bayes_w2v.data.observations import Observations
 from bayes_w2v.data.units import held_out_rows
 from bayes_w2v.kernels.curvature import moments
 from bayes_w2v.kernels.logits import Energy, Logits, Tables
-from bayes_w2v.kernels.panels import column_shares
+from bayes_w2v.kernels.sweeps.panels import column_shares
 from bayes_w2v.models.conditionals import Conditional
 from bayes_w2v.models.likelihoods.sampled import (
     FEWEST_HELD_OUT,

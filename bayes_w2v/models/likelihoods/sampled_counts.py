@@ -12,8 +12,8 @@ from bayes_w2v.data.counts import PairData
 from bayes_w2v.kernels.backend import LOCAL, Backend
 from bayes_w2v.kernels.curvature import row_information
 from bayes_w2v.kernels.logits import Energy, Logits, Tables
-from bayes_w2v.kernels.matrix import CountMatrix
 from bayes_w2v.kernels.strata import evenly_by_weight
+from bayes_w2v.kernels.sweeps.matrix import CountMatrix
 from bayes_w2v.models.likelihoods.exact_counts import CountModel
 from bayes_w2v.models.likelihoods.held_out import HeldOutPairs
 from bayes_w2v.models.likelihoods.sampled import (

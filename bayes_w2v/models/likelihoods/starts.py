@@ -6,9 +6,9 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from bayes_w2v.data.observations import Observations
-from bayes_w2v.kernels.matrix import CountMatrix
-from bayes_w2v.kernels.products import multiply
 from bayes_w2v.kernels.spare_tables import empty_table
+from bayes_w2v.kernels.sweeps.matrix import CountMatrix
+from bayes_w2v.kernels.sweeps.products import multiply
 
 NORM = 1.6  # about the length of a frequent word's fitted vector
 _PASSES = 2  # of subspace iteration, each by rows and then by columns

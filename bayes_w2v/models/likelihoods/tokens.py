@@ -13,7 +13,7 @@ from bayes_w2v.data.text.window import Window
 from bayes_w2v.kernels.bags import Bags
 from bayes_w2v.kernels.curvature import moments
 from bayes_w2v.kernels.logits import Energy, Logits, Tables
-from bayes_w2v.kernels.matrix import CountMatrix
+from bayes_w2v.kernels.sweeps.matrix import CountMatrix
 from bayes_w2v.models.likelihoods.sampled import Fused, Sampled
 from bayes_w2v.models.likelihoods.starts import spectral_start
 

@@ -122,7 +122,7 @@ def _log_probabilities(fit: Belief, words: np.ndarray, contexts: np.ndarray) -> 
     if fit.device is not None:
         energy = copy.deepcopy(logits.energy).to(fit.device)
         logits = Logits(energy, Tables(*(table.to(fit.device) for table in logits.raw)))
-    return log_probabilities(logits, words, contexts)
+    return log_probabilities(logits, words, contexts, fit.parameters.known_log_masses)
 
 
 def _reweighted(fit: Belief, test: PairData) -> PairData:

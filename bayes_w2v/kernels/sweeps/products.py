@@ -9,9 +9,9 @@ from bayes_w2v.common import simd
 from bayes_w2v.common.compiled import kernel, run_ranges
 from bayes_w2v.common.simd import AHEAD, Width, width_token
 from bayes_w2v.kernels.cells import overdispersion, quick_exp, quick_log1p
-from bayes_w2v.kernels.matrix import PAGE, Rows
-from bayes_w2v.kernels.packing import Source, load_row, packed
 from bayes_w2v.kernels.spare_tables import empty_table
+from bayes_w2v.kernels.sweeps.matrix import PAGE, Rows
+from bayes_w2v.kernels.sweeps.packing import Source, load_row, packed
 
 type Factors = tuple[np.ndarray, np.ndarray]  # one for each row, and one for each column
 

@@ -8,8 +8,8 @@ from torch.nn.functional import pad
 from bayes_w2v.kernels.cells import cost_and_gradient, empty_cost, overdispersion
 from bayes_w2v.kernels.curvature import Spreads
 from bayes_w2v.kernels.logits import Tables, unpacked
-from bayes_w2v.kernels.matrix import CountMatrix
 from bayes_w2v.kernels.spare_tables import empty_table
+from bayes_w2v.kernels.sweeps.matrix import CountMatrix
 
 CELLS_PER_BLOCK = 1 << 27  # 0.5 GB: larger blocks need fewer launches and more memory
 _HIGHEST_LOG_RATE = 32.0  # as in the compiled kernel

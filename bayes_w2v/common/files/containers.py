@@ -12,8 +12,8 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from bayes_w2v.common import spill
-from bayes_w2v.common.atomic import replacing
+from bayes_w2v.common.files import spill
+from bayes_w2v.common.files.atomic import replacing
 
 type Arrays = dict[str, np.ndarray]
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from bayes_w2v.common import spill
 from bayes_w2v.common.compiled import kernel, run_ranges
+from bayes_w2v.common.files import spill
 from bayes_w2v.common.simd import WORD
 from bayes_w2v.kernels.ranks import ALONE, Ranks
 

@@ -20,10 +20,10 @@ from bayes_w2v.common.simd import AHEAD, BLOCK, LANES, WORD, Width, width_token
 from bayes_w2v.kernels.cells import Cells, to_gradients
 from bayes_w2v.kernels.curvature import Spreads
 from bayes_w2v.kernels.logits import Tables
-from bayes_w2v.kernels.matrix import PAGE, CountMatrix, Rows
-from bayes_w2v.kernels.packing import EXTRA, Source, load_row, packed, sources_of
-from bayes_w2v.kernels.panels import Panels, draw_columns
 from bayes_w2v.kernels.spare_tables import empty_table
+from bayes_w2v.kernels.sweeps.matrix import PAGE, CountMatrix, Rows
+from bayes_w2v.kernels.sweeps.packing import EXTRA, Source, load_row, packed, sources_of
+from bayes_w2v.kernels.sweeps.panels import Panels, draw_columns
 
 _BATCH = 32  # columns, which stay in the cache between the dot products and the gradients
 _CELLS_PER_ROW = 500  # seen cells that take as long as a rare row's drawn ones

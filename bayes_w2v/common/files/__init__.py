@@ -1,0 +1,1 @@
+"""Files that are written whole, that hold arrays, or that stand in for memory."""
