@@ -65,7 +65,7 @@ def _checked(
     if count > _MOST_SLICES:
         raise ValueError(f"There are {count:,} slices, and the limit is {_MOST_SLICES}. Use bins=.")
     rows = count * len(corpus.words), 0
-    needed = memory.fitting_bytes(2 * corpus.expected_cells(), rows, model.dim)
+    needed = memory.fitting_bytes(2 * corpus.expected_cells(), rows, model.dim, count)
     remedies = "Use fewer bins, lower dim, or raise min_count"
     memory.check_memory(f"A fit of {count} slices", needed, remedies)
     return corpus, axes

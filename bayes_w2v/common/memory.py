@@ -12,7 +12,7 @@ from bayes_w2v.common.files.spill import MOST_BYTES_IN_MEMORY
 
 _BYTES_PER_COUNTED_CELL = 12  # a float64 count and an int32 column
 _BYTES_PER_FITTED_CELL = 12  # a float32 count and a uint16 column, and again if not symmetric
-_MOST_CELL_BYTES = 6 * MOST_BYTES_IN_MEMORY  # of a fit, whose larger arrays go to files
+_MOST_CELL_BYTES = 6 * MOST_BYTES_IN_MEMORY  # of a matrix, whose larger arrays go to files
 _BYTES_PER_TOKEN = 8  # its word and its position, while pairs are counted
 _TABLE_COPIES = 7  # values, gradients, Adam's moments and work space
 _SQUARE_COPIES = 40  # of a (dim, dim) matrix, in a block of curvatures and their factors
@@ -37,10 +37,9 @@ def swept_bytes(cells: float) -> float:
     return cells * _BYTES_PER_FITTED_CELL
 
 
-def fitting_bytes(cells: float, shape: tuple[int, int], dim: int) -> float:
-    return min(swept_bytes(cells), _MOST_CELL_BYTES) + 4.0 * dim * (
-        _TABLE_COPIES * sum(shape) + _SQUARE_COPIES * dim
-    )
+def fitting_bytes(cells: float, shape: tuple[int, int], dim: int, slices: int = 1) -> float:
+    tables = 4.0 * dim * (_TABLE_COPIES * sum(shape) + _SQUARE_COPIES * dim)
+    return tables + min(swept_bytes(cells), slices * _MOST_CELL_BYTES)
 
 
 def available_bytes() -> float:
