@@ -276,7 +276,7 @@ def _count_shard(
         for number in np.unique(text.units):
             fold = text.select(text.units == number)
             pairs = weighting.count(Tokens(fold, lookup), (words, words))
-            matrices[number] = added(matrices[number], pairs) if matrices[number].nnz else pairs
+            matrices[number] = added(matrices[number], pairs)
             counts[number, lookup[lookup >= 0]] += fold.type_counts()[lookup >= 0]
     return Folds(matrices, counts, weighting, {"tokens": 0, "documents": 0})
 

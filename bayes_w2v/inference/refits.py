@@ -26,6 +26,7 @@ FEWEST_WORDS = 10  # that a half must hold, each _LEAST_COUNT times
 _LEAST_COUNT = 3
 _FEWEST_COLUMNS = 64  # with fewer, sampling saves no time
 _SPECTRUM_WORDS = 2000  # an axis's spread is then good to 2%
+_ROWS = 2048  # packed at a time, so that they stay in the cache
 _RIDGE = 0.01  # of an average axis's variance, so that empty directions are left alone
 _WORDS_PER_BAND = 8  # for the table of widths, which is only shown
 
@@ -90,10 +91,11 @@ def _differences(refit: Fit, fit: Fit) -> tuple[np.ndarray, ...]:
     # Raw tables can be brought close, and so kept in few bits, where rotations change no energy.
     is_close = fit.parameters.energy.symmetry is not None
     raw_turn = turning(theirs.left, ours.left) if is_close else torch.eye(fit.dim)
-    vectors = torch.cat(theirs[:2]) @ raw_turn - torch.cat(ours[:2])
+    runs = zip(*(x.left.split(_ROWS) + x.right.split(_ROWS) for x in (theirs, ours)), strict=True)
+    packed = [pack((x @ raw_turn - y).numpy(), 4 if is_close else 8) for x, y in runs]
     biases = torch.cat(theirs[2:]) - torch.cat(ours[2:])
     return (
-        *pack(vectors.numpy(), 4 if is_close else 8),
+        *map(np.concatenate, zip(*packed, strict=True)),
         biases.half().numpy(),
         refit.frame.centers[0] @ raw_turn.numpy(),
         (raw_turn.T @ torch.from_numpy(refit.frame.maps[0]) @ turn).half().numpy(),

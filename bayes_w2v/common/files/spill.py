@@ -29,10 +29,12 @@ class Spool:
         self._file: BinaryIO | None = None
 
     def append(self, values: np.ndarray) -> None:
-        self._held += values.astype(self._dtype, copy=False, order="C").data
+        added = values.astype(self._dtype, copy=False, order="C").data
         self.size += len(values)
-        if self._file or len(self._held) > self._limit:
-            self._flush()
+        if self.size * self._dtype.itemsize > self._limit:
+            self._write(added)
+        else:
+            self._held += added
 
     def finish(self) -> np.ndarray:
         if self._file is None:
@@ -40,10 +42,10 @@ class Spool:
         with self._file:
             return np.frombuffer(mapped(self._file, mmap.ACCESS_WRITE), self._dtype)
 
-    def _flush(self) -> None:
+    def _write(self, added: memoryview) -> None:
         try:
             self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115 (finish closes it)
-            self._file.write(self._held)
+            self._file.writelines([self._held, added])
             self._file.flush()
         except OSError as error:
             raise OSError(

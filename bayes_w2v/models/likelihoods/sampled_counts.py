@@ -1,6 +1,7 @@
 """The sampled likelihood of pair counts: every seen cell, and a sample of the unseen ones."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ from bayes_w2v.data.counts import PairData
 from bayes_w2v.kernels.backend import LOCAL, Backend
 from bayes_w2v.kernels.curvature import row_information
 from bayes_w2v.kernels.logits import Energy, Logits, Tables
-from bayes_w2v.kernels.strata import evenly_by_weight
+from bayes_w2v.kernels.strata import evenly_by_weight, frequent_rows
 from bayes_w2v.kernels.sweeps.matrix import CountMatrix
 from bayes_w2v.models.likelihoods.exact_counts import CountModel
 from bayes_w2v.models.likelihoods.held_out import HeldOutPairs
@@ -73,7 +74,6 @@ class SampledCounts(Sampled):
         self.log_inverse_z = np.zeros(1 if self.joint else self.shape[0])
         self.center: np.ndarray | None = None
         self.residuals: list[np.ndarray] = []  # observed less predicted totals, as last estimated
-        self._shares = torch.from_numpy(self.context_totals / self.context_totals.sum()).float()
         self._constant, seen = 0.0, self.counts.sides[0]
         if not family.is_normalized:
             totals = [side / backend.ranks.size for side in self.counts.totals]  # this rank's share
@@ -123,9 +123,10 @@ class SampledCounts(Sampled):
     def mirrored_biases(self, tables: Tables) -> Tensor:
         # Each is the word's own offset. The normalizers answer for whatever all of those share.
         shifts = torch.from_numpy(self.log_inverse_z).float()
-        shifts -= tables.left @ (self._shares @ tables.right)
+        shifts -= tables.left @ self._mean_context(tables)
         smoothed = torch.from_numpy(self.counts.totals[0]).float() + 0.5
-        return (smoothed / smoothed.sum()).log() + shifts - self._shares @ shifts
+        shares = smoothed / smoothed.sum()
+        return shares.log() + shifts - shares @ shifts
 
     def hold_out(self) -> HeldOutPairs | None:
         if (units := self._data.held_out(HELD_OUT_SHARE, self.rng)) is None:
@@ -191,7 +192,7 @@ class SampledCounts(Sampled):
         if not self.joint:
             # A word's softmax ignores a shift of all context vectors. Taking their mean out keeps
             # the normalizer nearly still while the word's vector moves.
-            self.center = (self._shares @ tables.right.float()).numpy()
+            self.center = self._mean_context(tables).numpy()
         tables = tables._replace(row_offset=tables.row_offset + self.normalizer)
         # Each sample so fills the gaps of the last ones, and their errors largely cancel.
         self.phases = (self.phases + _PHASE_STEPS) % 1
@@ -201,6 +202,17 @@ class SampledCounts(Sampled):
         by_offset = gradients.row_offset, gradients[1 + self._swept_sides]
         self.residuals = [gradient.numpy().astype(np.float64) for gradient in by_offset]
         return value + self.constant, gradients
+
+    def _mean_context(self, tables: Tables) -> Tensor:
+        """Any center would be right, so a sample's is near enough."""
+        rows, shares = self._typical_contexts
+        return shares @ tables.right[rows].float()
+
+    @cached_property
+    def _typical_contexts(self) -> tuple[np.ndarray, Tensor]:
+        rows, weights = frequent_rows(self.context_totals)
+        rows, totals = rows[order := np.argsort(rows)], (self.context_totals[rows] * weights)[order]
+        return rows, torch.from_numpy(totals / totals.sum()).float()
 
     def _matrix_of(self, data: PairData) -> CountMatrix:
         return CountMatrix(
