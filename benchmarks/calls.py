@@ -1,6 +1,6 @@
 """The time of every public call, from Python and from the command line. Run nothing else meanwhile.
 
-Each figure is the median of three runs, apart from the fits, which are made once.
+Each call has the median of three runs and the time of its first. The fits are made once.
 """
 
 import statistics
