@@ -67,6 +67,11 @@ def torch_threads(most: int) -> Iterator[None]:
         yield
 
 
+# For functions that sum over a table's rows, which torch would divide by its number of threads.
+# The rounding would then depend on that number, and steps magnify it.
+in_one_order = torch_threads(1)
+
+
 @contextmanager
 def _stock_settings() -> Iterator[None]:
     """Threads take turns, because they share Pyro's handlers and torch's random state, default

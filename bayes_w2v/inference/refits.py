@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from bayes_w2v.common.isolation import in_one_order
 from bayes_w2v.data.dataset import Dataset
 from bayes_w2v.inference.methods.method import Fitter
 from bayes_w2v.inference.options import BUILT_IN_GUIDES, Options
@@ -77,6 +78,7 @@ def _refit_options(options: Options, model: Model, data: Dataset) -> Options:
     return replace(options, init=None, is_refit=True, is_brief=True)
 
 
+@in_one_order
 def _differences(refit: Fit, fit: Fit) -> tuple[np.ndarray, ...]:
     """One refit's entry in each array of ``Refits``."""
     prior, ours, theirs = fit.model.prior, fit.parameters.tables, refit.parameters.tables

@@ -91,3 +91,17 @@ def test_a_killed_fit_resumes_to_the_same_vectors(corpus, tmp_path, monkeypatch)
     assert any((tmp_path / "steps").iterdir())
     resumed = bw.fit(bw.SkipGram(4), corpus, checkpoint=tmp_path / "steps", **options)
     np.testing.assert_array_equal(resumed.vectors, whole.vectors)
+
+
+def test_a_seed_gives_the_same_fit_on_any_number_of_threads():
+    """With tables large enough for torch to divide its sums."""
+    corpus, fits = bw.Corpus(bw.datasets.state_of_the_union()[::4], text="text"), []
+    before = torch.get_num_threads()
+    try:
+        for threads in 1, 2:
+            torch.set_num_threads(threads)
+            fits.append(bw.fit(bw.SkipGram(100), corpus, "map", steps=3, progress=False))
+    finally:
+        torch.set_num_threads(before)
+    np.testing.assert_array_equal(*(fit.sites["word_vectors"] for fit in fits))
+    np.testing.assert_allclose(*(fit.vectors for fit in fits), atol=1e-4)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from bayes_w2v.common.isolation import in_one_order
 from bayes_w2v.common.version import __version__
 from bayes_w2v.data.dataset import Dataset
 from bayes_w2v.inference.methods.method import method
@@ -62,6 +63,7 @@ def elbo_estimate(draw: Callable[[], float], count: int) -> dict[str, float]:
     return {"elbo": float(values.mean()), "elbo_error": float(values.std(ddof=1) / count**0.5)}
 
 
+@in_one_order
 def frame_for(model: Model, parameters: Parameters) -> Frame:
     """The frame that the energy allows, unless the prior gives the coordinates a meaning."""
     prior = model.prior.static

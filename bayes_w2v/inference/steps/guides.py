@@ -13,6 +13,7 @@ from pyro.distributions import Delta
 from pyro.infer import autoguide
 from torch import Tensor
 
+from bayes_w2v.common.isolation import in_one_order
 from bayes_w2v.data.dataset import Dataset
 from bayes_w2v.inference.steps.noise import UNIT_ENTROPY, normal_rows
 from bayes_w2v.inference.steps.start import Site
@@ -215,6 +216,7 @@ class TableGuide:
         noise = self.prior.pin(side, noise, at=0.0)
         return noise, -(noise @ mean), entropies
 
+    @in_one_order
     def _settle_curvature(self, side: int) -> Curvature:
         """This side's curvature. Also updates the spread that it adds to the other side's."""
         curvature = _, axes, values = self.curvature(side)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from bayes_w2v.common.isolation import in_one_order
 from bayes_w2v.inference.steps.guides import TableGuide
 from bayes_w2v.models.likelihoods.sampled import HeldOut, Sampled, dot
 from bayes_w2v.models.model import Model
@@ -73,6 +74,7 @@ class ScaleSearch:
         self._held_out = None
 
 
+@in_one_order
 def _scale_by_prediction(guide: TableGuide, held_out: HeldOut) -> float:
     """A step toward the prior scale that predicts ``held_out`` best.
 
@@ -96,6 +98,7 @@ def _scale_by_prediction(guide: TableGuide, held_out: HeldOut) -> float:
     return _moved(guide, gap, length)
 
 
+@in_one_order
 def _scale_by_evidence(guide: TableGuide) -> float:
     """A step toward the scale of highest evidence, which is sound only for independent pairs.
 

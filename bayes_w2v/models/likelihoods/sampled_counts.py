@@ -8,6 +8,7 @@ import torch
 from scipy.special import xlogy
 from torch import Tensor
 
+from bayes_w2v.common.isolation import in_one_order
 from bayes_w2v.data.corpus import corpus_of
 from bayes_w2v.data.counts import PairData
 from bayes_w2v.kernels.backend import LOCAL, Backend
@@ -120,6 +121,7 @@ class SampledCounts(Sampled):
         self._swept_sides = 1
         return symmetric_start(self.counts, dim, self.rng)
 
+    @in_one_order
     def mirrored_biases(self, tables: Tables) -> Tensor:
         # Each is the word's own offset. The normalizers answer for whatever all of those share.
         shifts = torch.from_numpy(self.log_inverse_z).float()
@@ -203,6 +205,7 @@ class SampledCounts(Sampled):
         self.residuals = [gradient.numpy().astype(np.float64) for gradient in by_offset]
         return value + self.constant, gradients
 
+    @in_one_order
     def _mean_context(self, tables: Tables) -> Tensor:
         """Any center would be right, so a sample's is near enough."""
         rows, shares = self._typical_contexts

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from bayes_w2v.common.isolation import in_one_order
 from bayes_w2v.data.observations import Observations
 from bayes_w2v.kernels.spare_tables import empty_table
 from bayes_w2v.kernels.sweeps.matrix import CountMatrix
@@ -36,6 +37,7 @@ def anchored_loadings(data: Observations, dim: int, rng: np.random.Generator) ->
     return cosines - cosines.mean()
 
 
+@in_one_order
 def spectral_start(counts: CountMatrix, dim: int, rng: np.random.Generator) -> list[Tensor]:
     """The singular vectors of a softened, positive PMI matrix, by subspace iteration."""
     words, contexts = (side + 1e-3 for side in counts.totals)
@@ -63,6 +65,7 @@ def spectral_start(counts: CountMatrix, dim: int, rng: np.random.Generator) -> l
     return tables
 
 
+@in_one_order
 def symmetric_start(
     counts: CountMatrix, dim: int, rng: np.random.Generator
 ) -> tuple[Tensor, Tensor]:
